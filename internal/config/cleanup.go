@@ -1,0 +1,4 @@
+package config
+
+// Cleanup holds the settings for deleting published rows.
+type Cleanup struct{}

@@ -1,0 +1,4 @@
+package config
+
+// Security holds the settings for TLS and authentication.
+type Security struct{}
