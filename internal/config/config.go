@@ -8,7 +8,7 @@ import (
 	"cdc-relay/router/connect"
 )
 
-// Config holds every setting. A setting's YAML key is the name of its flag.
+// Config holds every setting. Setting explains the tags.
 type Config struct {
 	Postgres    string   `yaml:"postgres,omitempty" placeholder:"URL" help:"libpq URL or keyword string, several hosts included. Default: the PG* variables."`
 	Kafka       []string `yaml:"kafka,omitempty" placeholder:"HOST:PORT" help:"Kafka brokers, separated by commas."`
@@ -18,41 +18,44 @@ type Config struct {
 
 	Table         []string `yaml:"table,omitempty" help:"Outbox table. Repeatable. Default: public.outbox, which may be absent when messages are on."`
 	MessagePrefix string   `yaml:"message-prefix,omitempty" placeholder:"PREFIX" help:"Relay pg_logical_emit_message records with this prefix, usually outbox."`
-	router.Rule   `yaml:",inline" embed:""`
+	router.Rule   `yaml:",inline"`
 	// Tables are further outbox tables, each with a rule of its own.
-	Tables []router.TableRule `yaml:"tables,omitempty" kong:"-"`
+	Tables []router.TableRule `yaml:"tables,omitempty"`
 	// Connect replaces the tables, the prefix and the rules above with Kafka Connect's formats.
-	Connect *connect.Pipeline `yaml:"connect,omitempty" kong:"-"`
+	Connect *connect.Pipeline `yaml:"connect,omitempty"`
 
-	CreatePublication bool `yaml:"create-publication" default:"true" negatable:"" help:"Create the publication if it is missing at the first start."`
-	FailoverSlot      bool `yaml:"failover-slot" default:"true" negatable:"" help:"On PostgreSQL 17 and later, create a slot that standbys can synchronize."`
+	Debezium string `yaml:"debezium,omitempty" placeholder:"FILE" help:"Debezium connector's config: REST JSON, properties or a Strimzi KafkaConnector. All other settings win over it."`
+	Worker   string `yaml:"worker,omitempty" placeholder:"FILE" help:"Properties of that connector's Kafka Connect worker, for brokers, security and default converters."`
+
+	CreatePublication bool `yaml:"create-publication" default:"true" help:"Create the publication if it is missing at the first start."`
+	FailoverSlot      bool `yaml:"failover-slot" default:"true" help:"On PostgreSQL 17 and later, create a slot that standbys can synchronize."`
 
 	Backfill        string `yaml:"backfill" default:"auto" enum:"auto,all,none" help:"Rows that exist when the slot is created: all, none, or auto, which asks for a choice above 1,000 rows."`
 	BackfillWhere   string `yaml:"backfill-where,omitempty" placeholder:"SQL" help:"Backfill the rows that match this condition, such as 'sent = false'."`
 	BackfillOrderBy string `yaml:"backfill-order-by,omitempty" placeholder:"COLUMN" help:"Order of backfilled rows. Default: an integer primary key, or else the order of their transactions."`
 
-	ExactlyOnce        bool          `yaml:"exactly-once" negatable:"" help:"Publish in Kafka transactions, so that read_committed consumers see no duplicates."`
-	TransactionTimeout time.Duration `yaml:"transaction-timeout" default:"5m" help:"Longest Kafka transaction, with --exactly-once."`
+	ExactlyOnce        bool          `yaml:"exactly-once" help:"Publish in Kafka transactions, so that read_committed consumers see no duplicates."`
+	TransactionTimeout time.Duration `yaml:"transaction-timeout" default:"5m" min:"1s" max:"24h" help:"Longest Kafka transaction, with --exactly-once."`
 	Compression        string        `yaml:"compression" default:"none" enum:"none,gzip,snappy,lz4,zstd" help:"Compression of record batches: none, gzip, snappy, lz4 or zstd."`
-	TopicPartitions    int32         `yaml:"topic-partitions,omitempty" placeholder:"N" help:"Create missing topics with this many partitions; -1 is the broker's default."`
-	TopicReplication   int16         `yaml:"topic-replication,omitempty" placeholder:"N" help:"Create missing topics with this many replicas; -1 is the broker's default."`
+	TopicPartitions    int32         `yaml:"topic-partitions,omitempty" min:"-1" placeholder:"N" help:"Create missing topics with this many partitions; -1 is the broker's default."`
+	TopicReplication   int16         `yaml:"topic-replication,omitempty" min:"-1" placeholder:"N" help:"Create missing topics with this many replicas; -1 is the broker's default."`
 	// TopicGroups say how to create particular topics. The first that matches wins over the two settings above.
-	TopicGroups []TopicGroup  `yaml:"topic-groups,omitempty" kong:"-"`
-	TopicWait   time.Duration `yaml:"topic-wait" default:"15m" help:"How long a missing or forbidden topic is retried before its events become dead letters."`
+	TopicGroups []TopicGroup  `yaml:"topic-groups,omitempty"`
+	TopicWait   time.Duration `yaml:"topic-wait" default:"15m" min:"0s" help:"How long a missing or forbidden topic is retried before its events become dead letters."`
 
-	MaxDeadLetters    int64 `yaml:"max-dead-letters" default:"100000" help:"Most events that may be parked. Past it, the relay blocks."`
+	MaxDeadLetters    int64 `yaml:"max-dead-letters" default:"100000" min:"0" help:"Most events that may be parked. Past it, the relay blocks."`
 	MaxDeadLetterSize Size  `yaml:"max-dead-letter-size" default:"1GB" help:"Most bytes that may be parked. Past it, the relay blocks."`
-	MaxEventSize      Size  `yaml:"max-event-size" default:"32MiB" help:"Largest event that is read at all. A larger one blocks the relay."`
-	BufferSize        Size  `yaml:"buffer-size" default:"8MiB" help:"Memory for events that Kafka has not acknowledged yet."`
+	MaxEventSize      Size  `yaml:"max-event-size" default:"32MiB" min:"1KiB" max:"1GiB" help:"Largest event that is read at all. A larger one blocks the relay."`
+	BufferSize        Size  `yaml:"buffer-size" default:"8MiB" min:"1KiB" max:"1GiB" help:"Memory for events that Kafka has not acknowledged yet."`
 
-	HeartbeatInterval time.Duration `yaml:"heartbeat-interval" default:"10s" help:"Time between heartbeats; 0 turns them off."`
+	HeartbeatInterval time.Duration `yaml:"heartbeat-interval" default:"10s" min:"0s" help:"Time between heartbeats; 0 turns them off."`
 	HeartbeatQuery    string        `yaml:"heartbeat-query,omitempty" placeholder:"SQL" help:"Statement to run with each heartbeat."`
-	StallTimeout      time.Duration `yaml:"stall-timeout" default:"60s" help:"A leader that cannot reach Kafka, is paused, or hears nothing from PostgreSQL for this long lets go of the slot."`
-	ShutdownTimeout   time.Duration `yaml:"shutdown-timeout" default:"10s" help:"How long to wait for Kafka's acknowledgements after SIGTERM."`
+	StallTimeout      time.Duration `yaml:"stall-timeout" default:"60s" min:"1s" help:"A leader that cannot reach Kafka, is paused, or hears nothing from PostgreSQL for this long lets go of the slot."`
+	ShutdownTimeout   time.Duration `yaml:"shutdown-timeout" default:"10s" min:"0s" help:"How long to wait for Kafka's acknowledgements after SIGTERM."`
 
-	Security   `yaml:",inline" embed:""`
-	Cleanup    `yaml:",inline" embed:""`
-	Operations `yaml:",inline" embed:""`
+	Security   `yaml:",inline"`
+	Cleanup    `yaml:",inline"`
+	Operations `yaml:",inline"`
 }
 
 // TopicGroup describes how to create the topics whose whole name matches an Include pattern and no Exclude pattern.

@@ -1,0 +1,81 @@
+// Command cdc-relay publishes the events of a PostgreSQL outbox to Kafka.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"cdc-relay/internal/config"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	exitGap     = 3
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
+	if err := execute(ctx, os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "cdc-relay:", err)
+		os.Exit(exitCode(err))
+	}
+}
+
+func execute(ctx context.Context, args []string) error {
+	line, err := parseCommandLine(args)
+	if err != nil {
+		return err
+	}
+	line.verb.BindTo(ctx, (*context.Context)(nil))
+	if line.verb.Command() == "version" && len(line.mistakes) == 0 {
+		return line.verb.Run()
+	}
+
+	cfg, warnings, mistakes := config.Load(config.Sources{
+		Flags: line.settings, Environ: os.Environ(), File: line.file,
+		Translate: func(*config.Config) error { return errors.New("debezium: this build cannot read a connector's config") },
+	})
+	if mistakes = append(line.mistakes, mistakes...); len(mistakes) > 0 {
+		return mistakes
+	}
+	log := newLogger(cfg)
+	for _, warning := range warnings {
+		log.Warn(warning)
+	}
+	return line.verb.Run(cfg, log)
+}
+
+func newLogger(cfg *config.Config) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(cfg.LogLevel)) // the setting admits only slog's names
+	options := &slog.HandlerOptions{Level: level}
+	var handler slog.Handler = slog.NewTextHandler(os.Stderr, options)
+	if cfg.LogFormat == "json" {
+		handler = slog.NewJSONHandler(os.Stderr, options)
+	}
+	return slog.New(handler).With("relay", cfg.Name)
+}
+
+// usageError marks err, which may be nil, as the user's mistake.
+func usageError(err error) error {
+	if err == nil {
+		return nil
+	}
+	var mistakes config.Mistakes
+	mistakes.Add(err)
+	return mistakes
+}
+
+func exitCode(err error) int {
+	if errors.As(err, new(config.Mistakes)) {
+		return exitUsage
+	}
+	return exitFailure
+}
