@@ -16,7 +16,7 @@
 //
 // These variables choose what the tests run on:
 //
-//	RIG_POSTGRES  a major version, 14 to 18. Default: the newest that is installed, or else 18
+//	RIG_POSTGRES  a major version, 14 to 18. Default: the newest that is installed, or else the newest to be had
 //	RIG_KAFKA     fake (the default) for the in-process broker, or real for Apache Kafka
 //	RIG_CACHE     where downloads are kept; see [CacheDir]
 package rig

@@ -132,6 +132,7 @@ func (pg *Postgres) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(pg.BinDir, program), args...)
 	cmd.Dir = pg.Dir
 	cmd.Env = append(cleanEnviron(), "LC_ALL=C", "HOME="+pg.Dir, "PGHOST=127.0.0.1", "PGPORT="+strconv.Itoa(pg.Port), "PGUSER=postgres")
+	cmd.Env = append(cmd.Env, pg.LibraryPath()...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: postgresOwner(pg.t)}
 	return cmd
 }

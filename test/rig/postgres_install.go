@@ -33,6 +33,9 @@ func PostgresVersion(t T) int {
 			return major
 		}
 	}
+	if !onPath("micromamba") && onPath("apt-get") {
+		return debianPostgresVersion(t)
+	}
 	return NewestPostgres
 }
 
@@ -59,7 +62,14 @@ func PostgresBinDir(t T, major int) string {
 	if dir := installedPostgres(major); dir != "" {
 		return dir
 	}
-	return filepath.Join(Conda(t, "postgres-"+strconv.Itoa(major), "postgresql="+strconv.Itoa(major)), "bin")
+	switch {
+	case onPath("micromamba"):
+		return filepath.Join(Conda(t, "postgres-"+strconv.Itoa(major), "postgresql="+strconv.Itoa(major)), "bin")
+	case onPath("apt-get") && debianPostgresVersion(t) == major:
+		return debianPostgres(t, major)
+	}
+	t.Fatalf("PostgreSQL %d is not installed. Install it, or micromamba, with which the rig fetches any version", major)
+	return ""
 }
 
 // Conda installs packages from conda-forge into the cache's directory of that name, and returns the directory.
