@@ -38,30 +38,45 @@ func (c Config) Print(out io.Writer) error {
 }
 
 var (
-	// The password runs to the last @, so that none of it is left when it was not percent-encoded.
-	urlPassword = regexp.MustCompile(`(?s)^([\w:+]*://[^:/?]*):.*@`)
-	keywordPair = regexp.MustCompile(`(?s)([^\s=]+)\s*=\s*('(\\.|[^'\\])*('|\\?$)|(\\.|\S)*)\s*`)
-	urlScheme   = regexp.MustCompile(`^[\w:+]*://`)
+	urlStart = regexp.MustCompile(`^\s*([\w:+]*://|[^\s=]*:[^\s=]*@)`)
+	// The password runs to the last @ outside a parameter, so that none of it is left when it was not percent-encoded.
+	urlPassword     = regexp.MustCompile(`(?s)^(\s*(?:[\w:+]*://)?[^:/?]*):.*@`)
+	urlParameter    = regexp.MustCompile(`\?(user|host|dbname|application_name|options|target_session_attrs|connect_timeout|ssl\w+|pass[\w%]+)=`)
+	keywordPair     = regexp.MustCompile(`(?s)[^\s=]+\s*=\s*('(\\.|[^'\\])*('|\\?$)|(\\.|\S)*)`)
+	foreignPassword = regexp.MustCompile(`(?is);\s*(password|pwd)\s*=.*`)
 )
 
-// WithoutPassword removes the passwords from a libpq URL or keyword string.
+// WithoutPassword removes the passwords from a libpq URL or keyword string, even from a malformed one.
 func WithoutPassword(connection string) string {
-	isPassword := func(key string) bool { return strings.Contains(strings.ToLower(key), "password") }
-	if !urlScheme.MatchString(connection) {
-		return strings.TrimSpace(keywordPair.ReplaceAllStringFunc(connection, func(pair string) string {
-			if key, _, _ := strings.Cut(pair, "="); isPassword(key) {
-				return ""
-			}
-			return pair
-		}))
+	isPassword := func(pair string) bool {
+		key, _, _ := strings.Cut(pair, "=")
+		key, _ = url.QueryUnescape(key)
+		return strings.Contains(strings.ToLower(key), "password")
 	}
-	if address, query, found := strings.Cut(connection, "?"); found {
-		parameters := slices.DeleteFunc(strings.Split(query, "&"), func(parameter string) bool {
-			key, _, hasValue := strings.Cut(parameter, "=")
-			key, _ = url.QueryUnescape(key)
-			return hasValue && isPassword(key)
-		})
-		connection = strings.TrimSuffix(address+"?"+strings.Join(parameters, "&"), "?")
+	if urlStart.MatchString(connection) {
+		address, query := connection, ""
+		if at := urlParameter.FindStringIndex(connection); at != nil {
+			address, query = connection[:at[0]], connection[at[0]:]
+		}
+		address, query, _ = strings.Cut(urlPassword.ReplaceAllString(address, "$1@")+query, "?")
+		parameters := slices.DeleteFunc(strings.Split(query, "&"), isPassword)
+		return strings.TrimSuffix(address+"?"+strings.Join(parameters, "&"), "?")
 	}
-	return urlPassword.ReplaceAllString(connection, "$1@")
+
+	connection = foreignPassword.ReplaceAllString(connection, ";")
+	var public strings.Builder
+	pairs := keywordPair.FindAllStringIndex(connection, -1)
+	if len(pairs) == 0 {
+		return connection
+	}
+	for i, at := range pairs {
+		end := len(connection) // stray words after a pair are part of a value that lacks its quotes
+		if i+1 < len(pairs) {
+			end = pairs[i+1][0]
+		}
+		if pair := connection[at[0]:end]; !isPassword(pair) {
+			public.WriteString(pair)
+		}
+	}
+	return strings.TrimSpace(public.String())
 }

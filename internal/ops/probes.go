@@ -15,7 +15,7 @@ type probes struct {
 	cfg *config.Config
 
 	mu         sync.Mutex
-	settled    uint64 // events published or parked, when last seen
+	settled    uint64    // events published or parked, when last seen
 	settledAt  time.Time // when it was last seen to rise
 	orphanedAt time.Time // since when this copy has claimed to stream from a slot that nobody holds
 }
