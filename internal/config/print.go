@@ -40,7 +40,7 @@ func (c Config) Print(out io.Writer) error {
 var (
 	urlStart = regexp.MustCompile(`^\s*([\w:+]*://|[^\s=]*:[^\s=]*@)`)
 	// The password runs to the last @ outside a parameter, so that none of it is left when it was not percent-encoded.
-	urlPassword     = regexp.MustCompile(`(?s)^(\s*(?:[\w:+]*://)?[^:/?]*):.*@`)
+	urlPassword     = regexp.MustCompile(`(?s)^(\s*[\w:+]*://[^:/?]*):.*@|^([^:/?]*):[^/].*@`)
 	urlParameter    = regexp.MustCompile(`\?(user|host|dbname|application_name|options|target_session_attrs|connect_timeout|ssl\w+|pass[\w%]+)=`)
 	keywordPair     = regexp.MustCompile(`(?s)[^\s=]+\s*=\s*('(\\.|[^'\\])*('|\\?$)|(\\.|\S)*)`)
 	foreignPassword = regexp.MustCompile(`(?is);\s*(password|pwd)\s*=.*`)
@@ -58,7 +58,7 @@ func WithoutPassword(connection string) string {
 		if at := urlParameter.FindStringIndex(connection); at != nil {
 			address, query = connection[:at[0]], connection[at[0]:]
 		}
-		address, query, _ = strings.Cut(urlPassword.ReplaceAllString(address, "$1@")+query, "?")
+		address, query, _ = strings.Cut(urlPassword.ReplaceAllString(address, "$1$2@")+query, "?")
 		parameters := slices.DeleteFunc(strings.Split(query, "&"), isPassword)
 		return strings.TrimSuffix(address+"?"+strings.Join(parameters, "&"), "?")
 	}

@@ -43,6 +43,8 @@ type Monitor struct {
 	backlog backlog
 	density density
 	history []Point
+	// clockOffset is how far the database's clock, which dates the commits, is ahead of this one.
+	clockOffset time.Duration
 }
 
 // NewMonitor returns a monitor that has not observed anything yet.
@@ -77,12 +79,11 @@ func (m *Monitor) Status(ctx context.Context) *Status {
 	defer cancel()
 
 	status := &Status{Name: m.cfg.Name, SlotName: m.cfg.Slot, Build: m.build}
-	var clockOffset time.Duration
 	statistics, err := m.sources.Statistics(ctx)
 	if err != nil {
 		status.DatabaseError = err.Error()
 	} else {
-		clockOffset = time.Until(statistics.Now)
+		m.clockOffset = time.Until(statistics.Now)
 		status.AddStatistics(statistics, m.cfg.WALBudget)
 		if count, bytes, err := m.sources.DeadLetters(ctx); err == nil {
 			status.DeadLetters, status.DeadLetterBytes = &count, &bytes
@@ -93,7 +94,7 @@ func (m *Monitor) Status(ctx context.Context) *Status {
 	status.addState(state)
 	m.estimateBacklog(status, state.Leading)
 	if leading := state.Leading; leading != nil && !leading.OldestUnpublished.IsZero() {
-		status.OldestUnpublishedSeconds = new(max(status.Time.Add(clockOffset).Sub(leading.OldestUnpublished).Seconds(), 0))
+		status.OldestUnpublishedSeconds = new(max(status.Time.Add(m.clockOffset).Sub(leading.OldestUnpublished).Seconds(), 0))
 	}
 	if state.Leading != nil && !state.Leading.Backfilling && m.cfg.HeartbeatInterval > 0 {
 		status.HeartbeatAgeSeconds = new(status.Time.Sub(lastSignOfLife(state)).Seconds())
@@ -126,7 +127,8 @@ func (m *Monitor) estimateBacklog(status *Status, leading *relay.Leading) {
 		status.OldestUnpublishedSeconds = new(age.Seconds())
 	}
 	unread, known := m.backlog.rowsAfter(position)
-	if perByte, seen := m.density.eventsPerByte(); seen && (messages || !known) && position < status.WALEnd {
+	known = known && (!messages || position >= status.WALEnd) // messages are not counted among the rows
+	if perByte, seen := m.density.eventsPerByte(); seen && !known && position < status.WALEnd {
 		unread, known = max(unread, perByte*float64(status.WALEnd-position)), true
 	}
 	if known {

@@ -92,7 +92,7 @@ function listNotes(status) {
     .filter(([, fix]) => fix)
     .map(([protection, fix]) => `Missing protection, ${protection.replace("_", " ")}: ${fix}`);
   const writer = status.oldest_transaction;
-  if (writer && (writer.age_seconds ?? Infinity) > lateSeconds) {
+  if (writer && (writer.age_seconds ?? Infinity) >= 5) {
     const age = show(writer.age_seconds, (age) => `, open for ${duration(age)}`, "");
     notes.unshift(`The oldest writing transaction keeps the slot from releasing WAL: ${writer.description}${age}.`);
   }

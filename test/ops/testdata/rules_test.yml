@@ -5,6 +5,7 @@ evaluation_interval: 1m
 
 tests:
   - name: late events fire once for two copies, and clear
+    interval: 1m
     input_series:
       - {series: 'cdc_relay_oldest_unpublished_age_seconds{relay="shop",instance="a"}', values: 0 30 90 0}
       - {series: 'cdc_relay_oldest_unpublished_age_seconds{relay="shop",instance="b"}', values: 0 20 80 0}
@@ -21,6 +22,7 @@ tests:
       - {alertname: CDCRelayEventsLate, eval_time: 3m}
 
   - name: no leader, first with a copy up and then with none, but not in a takeover
+    interval: 1m
     input_series:
       - {series: 'cdc_relay_build_info{relay="shop",instance="a"}', values: 1x4 stale}
       - {series: 'cdc_relay_role{relay="shop",instance="a",role="leader"}', values: 1 0x3 stale}
@@ -39,6 +41,7 @@ tests:
       - {alertname: CDCRelayNoLeader, eval_time: 2h, exp_alerts: *noLeader}
 
   - name: a halt
+    interval: 1m
     input_series:
       - {series: 'cdc_relay_role{relay="shop",role="halted"}', values: 0 1}
       - {series: 'cdc_relay_role{relay="fine",role="halted"}', values: 0 0}
@@ -53,6 +56,7 @@ tests:
               runbook: docs/operations.md#cdcrelayhalted
 
   - name: the WAL runs out in two hours, or has run out
+    interval: 1m
     input_series:
       - {series: 'cdc_relay_slot_retained_wal_bytes{relay="shop"}', values: 0+60000000x60}
       - {series: 'cdc_relay_slot_wal_left_bytes{relay="shop"}', values: 9000000000-60000000x60}
@@ -74,6 +78,7 @@ tests:
               runbook: docs/operations.md#cdcrelaywalrunningout
 
   - name: retention grows, unlike a busy server's rise and fall or a recovery
+    interval: 1m
     input_series:
       - {series: 'cdc_relay_slot_retained_wal_bytes{relay="shop"}', values: 0+268435456x7 2147483648x12 2147483648+268435456x20}
       - {series: 'cdc_relay_slot_retained_wal_bytes{relay="busy"}', values: 0+1e9x7 0+1e9x7 0+1e9x7 0+1e9x7}
@@ -89,6 +94,7 @@ tests:
               runbook: docs/operations.md#cdcrelayretentiongrowing
 
   - name: dead letters are counted once for two copies
+    interval: 1m
     input_series:
       - {series: 'cdc_relay_dead_letters{relay="shop",instance="a"}', values: 0 3 3 0}
       - {series: 'cdc_relay_dead_letters{relay="shop",instance="b"}', values: 0 3 3 0}
@@ -104,6 +110,7 @@ tests:
       - {alertname: CDCRelayDeadLetters, eval_time: 3m}
 
   - name: missed heartbeats are judged by each relay's own interval
+    interval: 1m
     input_series:
       - {series: 'cdc_relay_heartbeat_age_seconds{relay="shop"}', values: 0+60x2}
       - {series: 'cdc_relay_heartbeat_interval_seconds{relay="shop"}', values: 10x2}
