@@ -66,6 +66,26 @@ func SharedKafka(t T) *Kafka {
 	return sharedKafka.get(t, func(t T) *Kafka { return StartKafka(t, KafkaOptions{}) })
 }
 
+// Parallel tests are far fewer than this.
+var idleKafkas = make(chan *Kafka, 256)
+
+// BorrowKafka returns a proxied cluster of one broker, which nobody else uses until t ends. Unlike StartKafka it reuses
+// clusters, so use topic names of your own, and inject faults through the proxy only.
+func BorrowKafka(t T) (k *Kafka) {
+	t.Helper()
+	select {
+	case k = <-idleKafkas:
+	default:
+		k = StartKafka(processLifetime{t}, KafkaOptions{Proxied: true})
+	}
+	t.Cleanup(func() {
+		k.Proxies[0].Cut()
+		k.Proxies[0].Heal()
+		idleKafkas <- k
+	})
+	return k
+}
+
 // StartKafka starts a new cluster, and waits until all its brokers serve.
 func StartKafka(t T, options KafkaOptions) *Kafka {
 	t.Helper()
