@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"cdc-relay/internal/config"
+	"cdc-relay/internal/debezium"
 )
 
 const (
@@ -38,18 +39,25 @@ func execute(ctx context.Context, args []string) error {
 		return line.verb.Run()
 	}
 
+	var connector *debezium.Connector // nil without --debezium
 	cfg, warnings, mistakes := config.Load(config.Sources{
 		Flags: line.settings, Environ: os.Environ(), File: line.file,
-		Translate: func(*config.Config) error { return errors.New("debezium: this build cannot read a connector's config") },
+		Translate: func(cfg *config.Config) (err error) {
+			connector, err = debezium.Load(cfg.Debezium, cfg.Worker, cfg)
+			return err
+		},
 	})
 	if mistakes = append(line.mistakes, mistakes...); len(mistakes) > 0 {
 		return mistakes
 	}
 	log := newLogger(cfg)
+	if connector != nil {
+		warnings = append(warnings, connector.Warnings...)
+	}
 	for _, warning := range warnings {
 		log.Warn(warning)
 	}
-	return line.verb.Run(cfg, log)
+	return line.verb.Run(cfg, log, connector)
 }
 
 func newLogger(cfg *config.Config) *slog.Logger {
