@@ -44,6 +44,7 @@ type Message struct {
 	RelationID uint32 // Insert, Update, Delete
 	New        Tuple  // Insert, Update
 	Old        Tuple  // Delete, and an Update that logged the old key or row; otherwise empty
+	Unchanged  []int  // Update: the columns of New that are nil only because their TOASTed value was left alone
 
 	Transactional bool   // Logical
 	Prefix        []byte // Logical
@@ -86,7 +87,7 @@ func (m *Message) decodeRow(r *reader) {
 	m.RelationID, m.New, m.Old = r.uint32(), m.New[:0], m.Old[:0]
 	marker := r.byte()
 	if m.Kind != Insert && (marker == 'K' || marker == 'O') {
-		m.Old = r.tuple(m.Old)
+		m.Old, _ = r.tuple(m.Old)
 		if m.Kind == Delete {
 			return
 		}
@@ -95,7 +96,7 @@ func (m *Message) decodeRow(r *reader) {
 	if marker != 'N' || m.Kind == Delete {
 		r.fail(fmt.Errorf("unexpected tuple marker %q", marker))
 	}
-	m.New = r.tuple(m.New)
+	m.New, m.Unchanged = r.tuple(m.New)
 }
 
 // decodeRelation checks the bounds first, because pglogrepl panics on short input.

@@ -78,16 +78,18 @@ func (r *reader) cString() []byte {
 	return text
 }
 
-func (r *reader) tuple(into Tuple) Tuple {
+func (r *reader) tuple(into Tuple) (_ Tuple, unchanged []int) {
 	for columns := r.uint16(); columns > 0 && r.err == nil; columns-- {
 		switch format := r.byte(); format {
 		case 't':
 			into = append(into, r.take(int(r.uint32())))
-		case 'n', 'u':
+		case 'u':
+			unchanged, into = append(unchanged, len(into)), append(into, nil)
+		case 'n':
 			into = append(into, nil)
 		default:
 			r.fail(fmt.Errorf("unexpected column format %q", format))
 		}
 	}
-	return into
+	return into, unchanged
 }
