@@ -2,6 +2,7 @@
 package slot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const defaultConnectTimeout = 10 * time.Second
 // Server says how to reach the primary.
 type Server struct {
 	URL string
+	// Password, if set, is asked at each connection. An answer that is not empty wins over the URL and the environment.
+	Password func() (string, error)
 	// Application is the application_name, unless the URL or the environment sets one.
 	Application string
 	// Timeout is how long either side may be silent before the other gives up.
@@ -61,6 +64,13 @@ func (s Server) Config() (*pgx.ConnConfig, error) {
 			return nil, fmt.Errorf("postgres: %w", pathErr)
 		}
 		return nil, errors.New("postgres: not a valid libpq URL or keyword string")
+	}
+	if s.Password != nil {
+		password, err := s.Password()
+		if err != nil {
+			return nil, err
+		}
+		config.Password = cmp.Or(password, config.Password)
 	}
 	if config.ValidateConnect == nil {
 		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
