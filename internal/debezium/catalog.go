@@ -61,7 +61,8 @@ var connectorSection = section{
 		"snapshot.select.statement.overrides snapshot.select.statement.overrides.*",
 		"but for the mode `custom`; an override may add `WHERE` and `ORDER BY` to `SELECT *`"},
 	{honoured, "heartbeat.interval.ms heartbeat.action.query topic.heartbeat.prefix topic.heartbeat.name", ""},
-	{honoured, "decimal.handling.mode binary.handling.mode time.precision.mode schema.name.adjustment.mode field.name.adjustment.mode",
+	{honoured, "decimal.handling.mode binary.handling.mode time.precision.mode schema.name.adjustment.mode field.name.adjustment.mode " +
+		"unavailable.value.placeholder",
 		"but for the time mode `structured`"},
 	{honoured, "transforms transforms.* predicates predicates.* key.converter key.converter.* value.converter value.converter.* " +
 		"header.converter header.converter.* producer.override.*", "see the tables below"},
@@ -70,7 +71,7 @@ var connectorSection = section{
 	{noEffect, "tombstones.on.delete skip.messages.without.change", "the router drops those records anyway"},
 	{noEffect, "errors.* event.processing.failure.handling.mode event.converting.failure.handling.mode",
 		"the relay retries for ever, and makes a dead letter of what cannot be published"},
-	{noEffect, "include.unknown.datatypes hstore.handling.mode interval.handling.mode money.fraction.digits unavailable.value.placeholder",
+	{noEffect, "include.unknown.datatypes hstore.handling.mode interval.handling.mode money.fraction.digits",
 		"an event that needs such a value becomes a dead letter"},
 	{noEffect, "slot.drop.on.stop lsn.flush.mode flush.lsn.source offset.mismatch.strategy offsets.storage.topic",
 		"the relay keeps its slot, and confirms what Kafka has acknowledged"},

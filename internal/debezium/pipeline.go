@@ -22,6 +22,7 @@ func translatePipeline(connector, worker scope) connect.Pipeline {
 		Times:          connector.option("time.precision.mode", "adaptive", "adaptive_time_microseconds", "microseconds", "nanoseconds", "isostring", "connect"),
 		SchemaNames:    connector.option("schema.name.adjustment.mode", nameModes...),
 		ColumnNames:    connector.option("field.name.adjustment.mode", nameModes...),
+		Unavailable:    connector.text("unavailable.value.placeholder", ""),
 		Key:            chooseConverter(connector, worker, "key.converter"),
 		Value:          chooseConverter(connector, worker, "value.converter"),
 		Header:         chooseConverter(connector, worker, "header.converter"),

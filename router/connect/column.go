@@ -79,7 +79,7 @@ func (p *Pipeline) mapColumn(column router.Column) mapping {
 	return m
 }
 
-// isValid checks a default, which unlike a column's text may be any expression.
+// isValid checks a value whose text may be an expression or a placeholder.
 func isValid(d *datum) bool {
 	if d.kind.isInteger() {
 		_, err := strconv.ParseInt(string(d.text), 10, 64)
@@ -297,6 +297,8 @@ func arrayOf(element mapping) mapping {
 			value, err := element.value(a, item)
 			if err != nil {
 				return err
+			} else if !value.null && !isValid(value) {
+				return errUnreadable
 			}
 			elements.add(value)
 		}

@@ -2,13 +2,14 @@ package connect
 
 import (
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
 )
 
 const millisPerDay = 24 * 60 * 60 * 1000
+
+var bareJSON = &Converter{Format: FormatJSON}
 
 func (c *Converter) validate() error {
 	if err := oneOf("format", c.Format, FormatJSON, FormatString, FormatBytes, FormatSimple); err != nil {
@@ -43,7 +44,7 @@ func (c *Converter) convert(a *arena, d *datum) ([]byte, error) {
 		case !d.null && isBinary:
 			return d.text, nil
 		case d.kind == kindStruct || d.kind == kindArray:
-			return new(Converter).toJSON(a, d)
+			return bareJSON.toJSON(a, d)
 		}
 	}
 	switch {
@@ -64,7 +65,7 @@ func (c *Converter) toJSON(a *arena, d *datum) ([]byte, error) {
 		return a.keep(c.appendJSON(a.buffer, d)), nil
 	}
 	w := schemaWriter{converter: c, out: append(a.buffer, `{"schema":`...), limit: len(a.buffer) + maxSchemaSize}
-	if d.kind == kindNone || d.kind == kindRawJSON {
+	if d.kind == kindRawJSON {
 		w.out = append(w.out, "null"...)
 	} else {
 		w.schema(d)
@@ -80,7 +81,7 @@ func (c *Converter) appendJSON(out []byte, d *datum) []byte {
 		return append(out, "null"...)
 	}
 	switch d.kind {
-	case kindString, kindNone:
+	case kindString:
 		return appendQuoted(out, d.text, d.plain)
 	case kindBytes:
 		raw := d.text
@@ -128,8 +129,6 @@ func closeList(out []byte, bracket byte) []byte {
 	return append(out, bracket)
 }
 
-var errNoSchema = errors.New("no Kafka Connect schema can describe its JSON")
-
 // schemaWriter writes the JSON form of a schema.
 type schemaWriter struct {
 	converter *Converter
@@ -166,10 +165,6 @@ func (w *schemaWriter) schema(d *datum) {
 
 // members writes a schema but for its closing brace.
 func (w *schemaWriter) members(d *datum, at *path) {
-	if len(w.out) > w.limit {
-		w.err = errSchemaSize
-		return
-	}
 	w.out = append(append(append(w.out, `{"type":"`...), kindNames[d.kind]...), '"')
 	own := path{name: d.text}
 	if d.text != nil {
@@ -207,6 +202,8 @@ func (w *schemaWriter) members(d *datum, at *path) {
 		if d.logical.fallback != nil {
 			w.out = w.converter.appendJSON(append(w.out, `,"default":`...), d.logical.fallback)
 		}
+	case len(w.out) > w.limit:
+		w.err = errSchemaSize
 	case d.kind == kindStruct && at != nil && w.err == nil:
 		w.out = append(at.append(append(w.out, `,"name":`...)), '"')
 	}

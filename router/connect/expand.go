@@ -5,10 +5,8 @@ import (
 	"errors"
 )
 
-var (
-	errMixedArray = errors.New("an array holds values of different types, or only nulls")
-	errMisfit     = errors.New("it does not fit the schema that its first values suggest")
-)
+// errNoSchema is for such JSON as an array of mixed types, or an integer past 64 bits.
+var errNoSchema = errors.New("no Kafka Connect schema can describe its JSON")
 
 // expander turns JSON text into a struct in Debezium's two steps: infer a schema, then fit the values to it.
 type expander struct {
@@ -23,30 +21,25 @@ func newExpander(a *arena, options Expansion) *expander {
 	return &expander{parser: parser{arena: a}, Expansion: options, adjuster: adjuster{mode: options.MemberNames}}
 }
 
-// expand returns the struct that the text holds. With errMisfit, it returns the document as raw JSON.
+// expand returns the struct that the text holds.
 func (e *expander) expand(text []byte) (*datum, error) {
-	root, document, err := e.parse(text)
+	root, _, err := e.parse(text)
 	if err != nil {
 		return nil, err
+	} else if root.kind != kindStruct {
+		return nil, errors.New("it is not a JSON object")
 	}
 	schema := root
 	if e.unsettled = e.adjuster.active(); e.unsettled {
 		schema = e.renamed(root)
 	}
-	switch err := e.infer(schema); {
-	case err != nil:
-		return nil, err
-	case schema.absent: // an empty array leaves Debezium with the text and no schema
-		root.kind, root.text, root.absent = kindNone, text, false
-		return root, nil
-	case root.kind == kindStruct && (!e.unsettled || e.fit(root, schema)):
+	switch {
+	case e.infer(schema) == nil && (!e.unsettled || e.fit(root, schema)):
 		return root, nil
 	case e.full():
 		return nil, errTooManyValues
 	}
-	raw := e.new(kindRawJSON)
-	raw.text = document
-	return raw, errMisfit
+	return nil, errNoSchema
 }
 
 // renamed copies a document with adjusted names. Values are then looked up by the new names, and so come out null.
@@ -110,7 +103,7 @@ func (e *expander) inferArray(array *datum) error {
 		case sample.null:
 			sample = element
 		case element.kind != sample.kind:
-			return errMixedArray
+			return errNoSchema
 		}
 		e.unsettled = e.unsettled || element.tooBig || element.kind == kindArray
 	}
@@ -119,7 +112,7 @@ func (e *expander) inferArray(array *datum) error {
 		if err := e.infer(sample); err != nil || !sample.absent {
 			return err
 		}
-		return errMixedArray
+		return errNoSchema
 	}
 	alike := true
 	for element := sample; element != nil; element = element.next {
@@ -248,8 +241,6 @@ func (e *expander) expandMembers(text []byte) (*datum, error) {
 	root, _, err := e.parse(text)
 	if e.keepSources = false; err != nil {
 		return nil, err
-	} else if root.kind != kindStruct {
-		return nil, errors.New("it is not a JSON object")
 	}
 	for m := root.first; m != nil; m = m.next {
 		source := m.text

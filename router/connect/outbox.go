@@ -25,8 +25,6 @@ type outbox struct {
 	expander                                    *expander
 	// envelopes holds the envelope's schemas by version or payload schema, unless no converter writes them.
 	envelopes map[uint64]*logical
-	// textOnly is set when values are written as text, so that a payload that cannot be expanded keeps all of it.
-	textOnly bool
 }
 
 type placed struct {
@@ -37,7 +35,7 @@ type placed struct {
 
 func (r *pipelineRouter) newOutbox(options Outbox) (func(w *work), error) {
 	o := &outbox{
-		Outbox: options, arena: &r.arena, textOnly: r.Value.Format == FormatString,
+		Outbox: options, arena: &r.arena,
 		id: r.ref(options.IDColumn), key: r.ref(options.KeyColumn), payload: r.ref(options.PayloadColumn),
 		route: r.ref(options.RouteColumn), timestamp: r.ref(options.TimestampColumn), version: r.ref(options.VersionColumn),
 	}
@@ -143,18 +141,15 @@ func (o *outbox) routeValue(w *work) []byte {
 	return nil
 }
 
+// expand leaves a payload as it is unless a struct can hold it.
 func (o *outbox) expand(w *work, payload *datum) *datum {
 	expanded, err := o.expander.expand(payload.text)
-	switch {
-	case err == nil:
-		if expanded.kind == kindStruct {
-			expanded.text = o.payload.name
-		}
+	if err == nil {
+		expanded.text = o.payload.name
 		return expanded
-	case errors.Is(err, errTooManyValues):
+	}
+	if errors.Is(err, errTooManyValues) {
 		w.fail(fmt.Errorf("expand the payload: %w", err))
-	case errors.Is(err, errMisfit) && !o.textOnly:
-		return expanded
 	}
 	return payload
 }
@@ -203,7 +198,7 @@ func (o *outbox) envelopeSchema(w *work, payload *datum, route []byte) *logical 
 	const mostSchemas = 10_000
 	var version, identity []byte
 	if o.VersionColumn == "" {
-		described := schemaWriter{converter: &Converter{}, out: o.arena.buffer, limit: len(o.arena.buffer) + maxSchemaSize}
+		described := schemaWriter{converter: bareJSON, out: o.arena.buffer, limit: len(o.arena.buffer) + maxSchemaSize}
 		described.schema(payload)
 		identity = o.arena.keep(described.out)
 	} else if d := o.get(w, o.version); d != nil && !w.row.isNull(o.version) {

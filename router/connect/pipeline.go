@@ -26,6 +26,8 @@ type Pipeline struct {
 	Times       string `yaml:"times,omitempty"`        // adaptive (default), adaptive_time_microseconds, microseconds, nanoseconds, isostring, connect
 	SchemaNames string `yaml:"schema-names,omitempty"` // none (default), avro, avro_unicode
 	ColumnNames string `yaml:"column-names,omitempty"` // as SchemaNames
+	// Unavailable stands for a large value that PostgreSQL did not send because an update left it alone.
+	Unavailable string `yaml:"unavailable,omitempty"` // default: __debezium_unavailable_value
 
 	Steps []Step `yaml:"steps,omitempty"`
 

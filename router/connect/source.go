@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -155,6 +156,7 @@ func (r *pipelineRouter) startRow(w *work) (bool, error) {
 		}
 		if w.stage = updated; oldKey != nil {
 			w.stage, w.headers = inserted, append(w.headers, header{name: oldKeyHeader, value: oldKey})
+			w.row.tuple = plan.complete(change, cmp.Or(r.Unavailable, "__debezium_unavailable_value"))
 		}
 	default:
 		w.stage = inserted

@@ -78,10 +78,7 @@ func (r *pipelineRouter) newMessageDecoder(options DecodeMessage) func(w *work) 
 			text, _ = unicode.UTF8.NewDecoder().Bytes(text) // replaces as Java does, and never fails
 		}
 		content, err := e.expand(text)
-		if err == nil && content.kind != kindStruct {
-			err = errors.New("it is not a JSON object")
-		}
-		if errors.Is(err, errMisfit) || errors.Is(err, errMixedArray) {
+		if errors.Is(err, errNoSchema) {
 			content, err = e.expandMembers(text)
 		}
 		if err != nil {

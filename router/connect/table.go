@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"cdc-relay/decoder"
 	"cdc-relay/router"
 )
@@ -92,6 +94,24 @@ func (p *tablePlan) oldKey(a *arena, change *decoder.Message) (*datum, error) {
 		return nil, nil
 	}
 	return key.parent, nil
+}
+
+// complete fills in the values that an update left alone, from the old row if the stream has it.
+func (p *tablePlan) complete(change *decoder.Message, placeholder string) decoder.Tuple {
+	tuple := slices.Clone(change.New)
+	for _, i := range change.Unchanged {
+		switch column := p.table.Columns[i]; {
+		case change.Old[i] != nil:
+			tuple[i] = change.Old[i]
+		case column.Type.OID == pgtype.ByteaOID:
+			tuple[i] = fmt.Appendf(nil, `\x%x`, placeholder)
+		case column.Element != nil:
+			tuple[i] = fmt.Appendf(nil, "{%q}", placeholder)
+		default:
+			tuple[i] = []byte(placeholder)
+		}
+	}
+	return tuple
 }
 
 // row is an inserted row, or the content of a message that stands for one.

@@ -18,7 +18,7 @@ const (
 	timeLayout      = "15:04:05.000Z"
 )
 
-// What the JDBC driver makes of the infinities, in any unit.
+// What the JDBC driver makes of the infinities, in milliseconds.
 const (
 	positiveInfinity = 9223372036825200000
 	negativeInfinity = -9223372036832400000
@@ -132,7 +132,11 @@ func unitsSinceEpoch(text []byte, unit time.Duration) (int64, error) {
 	case infinite && unit > time.Second && text[0] == '-':
 		return -2147472691, nil
 	case infinite && unit > time.Second:
-		return -2147472692, nil // the driver's date overflows
+		return 2146033979, nil
+	case infinite && unit < time.Millisecond && text[0] == '-':
+		return math.MinInt64, nil
+	case infinite && unit < time.Millisecond:
+		return math.MaxInt64, nil
 	case infinite && text[0] == '-':
 		return negativeInfinity, nil
 	case infinite:
