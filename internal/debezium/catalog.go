@@ -124,11 +124,17 @@ var converterSection = section{
 }
 
 var producerSection = section{
-	{honoured, "bootstrap.servers compression.type transaction.timeout.ms security.protocol", ""},
-	{refused, "partitioner.class interceptor.classes key.serializer=org.apache.kafka.common.serialization.ByteArraySerializer " +
+	{honoured, "bootstrap.servers compression.type transaction.timeout.ms", ""},
+	{honoured, "security.protocol ssl.truststore.location ssl.truststore.password ssl.truststore.certificates ssl.keystore.location " +
+		"ssl.keystore.password ssl.keystore.certificate.chain ssl.keystore.key ssl.key.password ssl.endpoint.identification.algorithm", "JKS, PKCS12 or PEM"},
+	{honoured, "sasl.mechanism sasl.jaas.config sasl.login.callback.handler.class sasl.oauthbearer.token.endpoint.url sasl.oauthbearer.scope " +
+		"sasl.oauthbearer.client.credentials.*", "PLAIN, SCRAM, or OAUTHBEARER with client credentials"},
+	{refused, "partitioner.class interceptor.classes sasl.client.callback.handler.class sasl.login.class ssl.engine.factory.class security.providers " +
+		"key.serializer=org.apache.kafka.common.serialization.ByteArraySerializer " +
 		"value.serializer=org.apache.kafka.common.serialization.ByteArraySerializer", "the relay runs no Java classes"},
 	{noEffect, "acks enable.idempotence retries max.in.flight.requests.per.connection transactional.id transaction.two.phase.commit.enable partitioner.*",
 		"the relay always waits for all replicas, keeps order and partitions by key"},
+	{noEffect, "ssl.* sasl.*", "the relay uses Go's TLS versions and ciphers, and renews its own tokens"},
 	{noEffect, "batch.size linger.ms buffer.memory max.request.size max.block.ms compression.*.level *.timeout.ms *.backoff.* *.buffer.bytes " +
 		"client.* connections.* socket.* metadata.* metric* enable.metrics.push config.providers*", "tuning of Java's producer"},
 }

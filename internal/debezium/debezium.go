@@ -5,7 +5,6 @@ package debezium
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net"
 	"net/url"
 	"regexp"
@@ -41,35 +40,40 @@ func Load(connectorFile, workerFile string, into *config.Config) (*Connector, er
 	return translate(connectorSettings, workerSettings, into)
 }
 
-func translate(connectorSettings, workerSettings map[string]string, into *config.Config) (*Connector, error) {
+func translate(connector, worker map[string]string, into *config.Config) (*Connector, error) {
+	found := translateInto(connector, worker, into)
+	if len(found.mistakes) == 0 {
+		_, err := connect.New(*into.Connect)
+		found.mistakes.Add(err)
+	}
+	if len(found.mistakes) > 0 {
+		return nil, errors.New(strings.Join(found.mistakes, "\n"))
+	}
+	name := cmp.Or(strings.TrimSpace(connector["name"]), into.Connect.Server)
+	return &Connector{Warnings: found.warnings, name: name, public: masked(connector, name)}, nil
+}
+
+func translateInto(connectorSettings, workerSettings map[string]string, into *config.Config) *findings {
 	found := new(findings)
 	open := func(written map[string]string) scope {
 		return scope{file: &file{findings: found, written: written, worker: workerSettings, read: map[string]string{}}}
 	}
 	connector, worker := open(connectorSettings), open(workerSettings)
-	if class := connector.text("connector.class", ""); !isClass(class, "io.debezium.connector.postgresql.PostgresConnector", "Connector") {
-		return nil, fmt.Errorf("connector.class: is %q, but the relay replaces only io.debezium.connector.postgresql.PostgresConnector", class)
+	const postgres = "io.debezium.connector.postgresql.PostgresConnector"
+	if class := connector.text("connector.class", ""); !isClass(class, postgres, "Connector") {
+		connector.refuse("connector.class", "is %q, but the relay replaces only %s", class, postgres)
+		return found
 	}
-
-	pipeline := translatePipeline(connector, worker)
-	into.Connect = &pipeline
+	connector.exact("name")
+	into.Connect = new(translatePipeline(connector, worker))
 	translateDatabase(connector, into)
 	translateSlot(connector, into)
 	translateSnapshot(connector, into)
 	translateHeartbeat(connector, into)
 	translateProducer(connector, worker, into)
 	translateTopicCreation(connector, worker, into)
-	name := connector.text("name", pipeline.Server)
 	connector.judge(connectorSection)
-
-	if len(found.mistakes) == 0 {
-		_, err := connect.New(pipeline)
-		found.mistakes.Add(err)
-	}
-	if len(found.mistakes) > 0 {
-		return nil, errors.New(strings.Join(found.mistakes, "\n"))
-	}
-	return &Connector{Warnings: found.warnings, name: name, public: masked(connectorSettings, name)}, nil
+	return found
 }
 
 // isClass accepts the aliases that Kafka Connect gives a class: its simple name, with or without the kind of plugin.

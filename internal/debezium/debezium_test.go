@@ -179,6 +179,45 @@ func TestSettingsOfTheRelay(t *testing.T) {
 		[]any{cfg.HeartbeatInterval, cfg.HeartbeatQuery, cfg.Backfill, cfg.CreatePublication, cfg.Compression, cfg.Slot, cfg.Publication, cfg.ExactlyOnce, cfg.Kafka})
 }
 
+func TestSecurity(t *testing.T) {
+	const scram = `org.apache.kafka.common.security.scram.ScramLoginModule required username="relay" password="a\"b;c=d";`
+	for name, c := range map[string]struct {
+		connector, worker settings
+		want              config.Security
+	}{
+		"the worker's own": {nil,
+			settings{"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "SCRAM-SHA-512", "sasl.jaas.config": scram},
+			config.Security{KafkaPlaintext: true, KafkaSASL: "SCRAM-SHA-512", KafkaUser: "relay", KafkaPassword: `a"b;c=d`}},
+		"not on other brokers": {settings{"producer.override.bootstrap.servers": "other:9092"},
+			settings{"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.jaas.config": scram},
+			config.Security{}},
+		"stores": {settings{"producer.override.ssl.keystore.location": "own.p12", "producer.override.ssl.keystore.password": "k"},
+			settings{
+				"producer.security.protocol": "SSL", "producer.ssl.truststore.location": "ca.jks", "producer.ssl.truststore.password": "t",
+				"producer.ssl.keystore.location": "${secrets:unused}", "producer.ssl.endpoint.identification.algorithm": "",
+			},
+			config.Security{KafkaTLS: true, KafkaCA: "ca.jks", KafkaCAPassword: "t", KafkaCert: "own.p12", KafkaKeyPassword: "k", KafkaAnyHostname: true}},
+		"OAuth": {nil,
+			settings{
+				"producer.security.protocol": "SASL_SSL", "producer.sasl.mechanism": "OAUTHBEARER", "producer.sasl.oauthbearer.token.endpoint.url": "https://idp/token",
+				"producer.sasl.login.callback.handler.class": "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler",
+				"producer.sasl.jaas.config":                  "OAuthBearerLoginModule required clientId='id' clientSecret='s' scope=write extension_pool='p';",
+			},
+			config.Security{
+				KafkaTLS: true, KafkaSASL: "OAUTHBEARER", KafkaUser: "id", KafkaPassword: "s", KafkaOAuthURL: "https://idp/token",
+				KafkaOAuthScope: "write", KafkaOAuthExtension: []string{"pool=p"},
+			}},
+	} {
+		cfg, connector := mustTranslate(t, c.connector, c.worker)
+		require.Equal(t, c.want, cfg.Security, name)
+		require.Empty(t, connector.Warnings, name)
+	}
+	for _, mechanism := range []string{"", "GSSAPI", "AWS_MSK_IAM"} {
+		_, err := translate(connectorWith(nil), settings{"security.protocol": "SASL_SSL", "sasl.mechanism": mechanism}, config.Default())
+		require.ErrorContains(t, err, "sasl.mechanism: ")
+	}
+}
+
 func TestConfigOfDebezium1(t *testing.T) {
 	cfg, _ := mustTranslate(t, settings{"topic.prefix": "", "table.include.list": "", "database.server.name": "old", "table.whitelist": "a.b"}, nil)
 	require.Equal(t, []any{"old", []string{"a.b"}, false}, []any{cfg.Connect.Server, cfg.Connect.Tables.Include, cfg.Connect.ContextHeaders})
@@ -192,7 +231,7 @@ func TestPrintedConfigHasNoSecrets(t *testing.T) {
 }
 
 func TestRESTAnswersLikeKafkaConnect(t *testing.T) {
-	_, connector := mustTranslate(t, settings{"own.thing": "hunter2"}, nil)
+	_, connector := mustTranslate(t, settings{"own.thing": "hunter2", "producer.override.sasl.jaas.config": "hunter2"}, nil)
 	state := relay.State{Role: relay.Leader}
 	call := func(method, path string) (int, string) {
 		response := httptest.NewRecorder()

@@ -19,6 +19,10 @@ func (c client) owner(name string) scope {
 
 func (c client) text(name, fallback string) string { return c.owner(name).text(name, fallback) }
 
+func (c client) choice(name string, choices ...string) string {
+	return c.owner(name).choice(name, choices...)
+}
+
 var listenerName = regexp.MustCompile(`^[\w-]+://`)
 
 func translateProducer(connector, worker scope, into *config.Config) {
@@ -32,8 +36,8 @@ func translateProducer(connector, worker scope, into *config.Config) {
 	for _, broker := range append(slices.Clone(producer), worker).owner(servers).list(servers) {
 		into.Kafka = append(into.Kafka, listenerName.ReplaceAllString(broker, ""))
 	}
-	translateSecurity(connection, into)
-	into.Compression = producer.owner("compression.type").choice("compression.type", "none", "gzip", "snappy", "lz4", "zstd")
+	translateSecurity(connection, &into.Security)
+	into.Compression = producer.choice("compression.type", "none", "gzip", "snappy", "lz4", "zstd")
 
 	enabled := worker.choice("exactly.once.source.support", "disabled", "preparing", "enabled") == "enabled"
 	into.ExactlyOnce = connector.choice("exactly.once.support", "requested", "required") == "required" || enabled
