@@ -119,13 +119,13 @@ var predicateSection = section{
 }
 
 var converterSection = section{
-	{honoured, "schemas.enable decimal.format converter.encoding delegate.converter.type delegate.converter.type.*", "the encoding must be UTF-8"},
-	{noEffect, "schemas.cache.size schema.content converter.type plugin.version replace.null.with.default", "the router has already filled in defaults"},
+	{honoured, "schemas.enable decimal.format replace.null.with.default converter.encoding delegate.converter.type delegate.converter.type.*", "the encoding must be UTF-8"},
+	{noEffect, "schemas.cache.size schema.content converter.type plugin.version", ""},
 }
 
 var producerSection = section{
 	{honoured, "bootstrap.servers compression.type transaction.timeout.ms", ""},
-	{honoured, "security.protocol ssl.truststore.location ssl.truststore.password ssl.truststore.certificates ssl.keystore.location " +
+	{honoured, "security.protocol ssl.truststore.location ssl.truststore.password ssl.truststore.certificates ssl.keystore.location ssl.keystore.type " +
 		"ssl.keystore.password ssl.keystore.certificate.chain ssl.keystore.key ssl.key.password ssl.endpoint.identification.algorithm", "JKS, PKCS12 or PEM"},
 	{honoured, "sasl.mechanism sasl.jaas.config sasl.login.callback.handler.class sasl.oauthbearer.token.endpoint.url sasl.oauthbearer.scope " +
 		"sasl.oauthbearer.client.credentials.*", "PLAIN, SCRAM, or OAUTHBEARER with client credentials"},

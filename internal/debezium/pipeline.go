@@ -198,6 +198,7 @@ func translateConverter(s scope, name string) (converter connect.Converter) {
 			Format:          connect.FormatJSON,
 			Schemas:         options.flag("schemas.enable", true),
 			NumericDecimals: options.choice("decimal.format", "base64", "numeric") == "numeric",
+			KeepNulls:       !options.flag("replace.null.with.default", true),
 		}
 	case is("org.apache.kafka.connect.storage.StringConverter"):
 		converter.Format = connect.FormatString

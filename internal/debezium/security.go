@@ -29,6 +29,9 @@ func translateTLS(c client, into *config.Security) {
 	if into.KafkaCert = config.FileOrPEM(cmp.Or(c.text("ssl.keystore.certificate.chain", ""), c.text("ssl.keystore.location", ""))); into.KafkaCert != "" {
 		into.KafkaKey = config.FileOrPEM(c.text("ssl.keystore.key", ""))
 		into.KafkaKeyPassword = cmp.Or(c.text("ssl.key.password", ""), c.text("ssl.keystore.password", ""))
+		if strings.EqualFold(c.text("ssl.keystore.type", ""), "PKCS12") { // which has one password for all
+			into.KafkaKeyPassword = cmp.Or(c.text("ssl.keystore.password", ""), into.KafkaKeyPassword)
+		}
 	}
 }
 

@@ -27,14 +27,17 @@ type mapping struct {
 func (m *mapping) value(a *arena, text []byte) (*datum, error) {
 	d := a.copy(&m.schema)
 	switch {
-	case text == nil && d.logical != nil && d.logical.fallback != nil:
-		d.text = d.logical.fallback.text
 	case text == nil:
 		d.null = true
 	case m.read == nil:
 		d.text = text
 	default:
-		return d, m.read(a, d, text)
+		if err := m.read(a, d, text); err != nil {
+			return nil, err
+		}
+	}
+	if d.null && d.logical != nil && d.logical.fallback != nil {
+		d.null, d.text = false, d.logical.fallback.text
 	}
 	return d, nil
 }

@@ -78,7 +78,10 @@ func (c *Converter) toJSON(a *arena, d *datum) ([]byte, error) {
 
 func (c *Converter) appendJSON(out []byte, d *datum) []byte {
 	if d.null {
-		return append(out, "null"...)
+		if d.logical == nil || d.logical.fallback == nil || c.KeepNulls {
+			return append(out, "null"...)
+		}
+		d = d.logical.fallback
 	}
 	switch d.kind {
 	case kindString:
@@ -268,6 +271,8 @@ func appendSimple(out []byte, d *datum, nested bool) []byte {
 		return at.AppendFormat(out, layout)
 	case d.kind == kindString && nested:
 		return appendSimpleQuoted(out, d.text)
+	case d.kind == kindBytes && nested:
+		return append(base64.StdEncoding.AppendEncode(append(out, '"'), d.text), '"')
 	case d.kind == kindBytes:
 		return base64.StdEncoding.AppendEncode(out, d.text)
 	case d.kind == kindArray:

@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// errNoSchema is for such JSON as an array of mixed types, or an integer past 64 bits.
+// errNoSchema is for such JSON as an array of mixed types, a member without a name, or an integer past 64 bits.
 var errNoSchema = errors.New("no Kafka Connect schema can describe its JSON")
 
 // expander turns JSON text into a struct in Debezium's two steps: infer a schema, then fit the values to it.
@@ -70,6 +70,9 @@ func (e *expander) infer(d *datum) error {
 				if err := e.infer(m); err != nil {
 					return err
 				}
+			}
+			if len(m.name) == 0 && !m.absent {
+				return errNoSchema
 			}
 		}
 		if e.adjuster.active() {

@@ -55,6 +55,20 @@ func isSurrogate(text []byte) bool {
 	return len(text) >= 3 && text[0] == surrogateLead && text[1] >= 0xA0
 }
 
+func surrogate(text []byte) rune { return 0xD000 | rune(text[1]&0x3F)<<6 | rune(text[2]&0x3F) }
+
+// appendChars appends the text's UTF-16 code units.
+func appendChars(chars []uint16, text []byte) []uint16 {
+	for len(text) > 0 {
+		if r, size := utf8.DecodeRune(text); isSurrogate(text) {
+			chars, text = append(chars, uint16(surrogate(text))), text[3:]
+		} else {
+			chars, text = utf16.AppendRune(chars, r), text[size:]
+		}
+	}
+	return chars
+}
+
 // appendJSONString quotes as Jackson does: upper-case hex, and a surrogate pair for characters past U+FFFF.
 func appendJSONString(out, text []byte) []byte {
 	out = append(out, '"')
@@ -73,7 +87,7 @@ func appendJSONString(out, text []byte) []byte {
 		case b < ' ':
 			out = appendEscape(out, rune(b))
 		case isSurrogate(text[i:]):
-			out, size = appendEscape(out, 0xD000|rune(text[i+1]&0x3F)<<6|rune(text[i+2]&0x3F)), 3
+			out, size = appendEscape(out, surrogate(text[i:])), 3
 		case b == surrogateLead:
 			out = append(out, b)
 		default:
@@ -189,7 +203,7 @@ func (a adjuster) append(out, name []byte) []byte {
 		return append(out, name...)
 	}
 	underscores := a.mode == "avro"
-	for i, unit := range utf16.Encode(bytes.Runes(name)) {
+	for i, unit := range appendChars(make([]uint16, 0, 64), name) {
 		r := rune(unit)
 		letter, digit := r < utf8.RuneSelf && unicode.IsLetter(r), '0' <= r && r <= '9'
 		switch {

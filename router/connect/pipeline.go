@@ -130,6 +130,7 @@ type Converter struct {
 
 	Schemas         bool `yaml:"schemas,omitempty"`          // json: wrap the value with its schema
 	NumericDecimals bool `yaml:"numeric-decimals,omitempty"` // json: numbers in place of base64
+	KeepNulls       bool `yaml:"keep-nulls,omitempty"`       // json: a null does not become its schema's default
 
 	Otherwise      *Converter `yaml:"otherwise,omitempty"`       // bytes: converts what is not binary
 	OtherwiseBytea bool       `yaml:"otherwise-bytea,omitempty"` // bytes: it converts binary values too

@@ -34,7 +34,7 @@ var (
 	}()
 
 	oldKeyHeader = []byte("__debezium.oldkey")
-	operations   = map[decoder.Kind]string{decoder.Insert: "insert", decoder.Update: "update", decoder.Delete: "delete"}
+	operations   = [...]string{inserted: "insert", updated: "update", deleted: "delete"}
 )
 
 // structBuilder fills a struct whose fields are required unless said otherwise.
@@ -119,7 +119,8 @@ func (r *pipelineRouter) describeSource(event *router.Event, now time.Time) *dat
 	source.text("connector", "postgresql")
 	source.text("name", r.Server)
 	source.long("ts_ms", at.UnixMilli())
-	optional(source.text("snapshot", "false")).logical = snapshotSchema
+	snapshot := optional(source.text("snapshot", ""))
+	snapshot.null, snapshot.logical = true, snapshotSchema
 	source.text("db", r.Database)
 	optional(source.text("sequence", fmt.Sprintf(`[%s,"%d"]`, previous, uint64(event.Change.EndLSN))))
 	optional(source.long("ts_us", at.UnixMicro()))
@@ -137,10 +138,6 @@ func (r *pipelineRouter) describeSource(event *router.Event, now time.Time) *dat
 // startRow reports whether the change gives a record.
 func (r *pipelineRouter) startRow(w *work) (bool, error) {
 	change := &w.event.Change
-	isSnapshot := w.event.Xid == 0
-	if len(r.Skip) > 0 && !isSnapshot && slices.Contains(r.Skip, operations[change.Kind]) {
-		return false, nil
-	}
 	plan := r.planFor(w.event.Table)
 	w.topic, w.row = plan.topic, row{plan: plan, tuple: change.New}
 	switch {
@@ -162,5 +159,6 @@ func (r *pipelineRouter) startRow(w *work) (bool, error) {
 		w.stage = inserted
 	}
 	w.headers = append(w.headers, r.context...)
-	return true, nil
+	isSnapshot := w.event.Xid == 0
+	return isSnapshot || !slices.Contains(r.Skip, operations[w.stage]), nil
 }
