@@ -123,12 +123,12 @@ func (c *Connection) SwitchPoints(ctx context.Context) (map[int32]pglogrepl.LSN,
 }
 
 // PassBytesThrough makes the server send text from a SQL_ASCII database as it is stored, since it may be invalid
-// as UTF-8. Afterwards only PgConn can run queries.
-func (c *Connection) PassBytesThrough(ctx context.Context) error {
-	if c.System.Encoding != "SQL_ASCII" {
+// as UTF-8.
+func PassBytesThrough(ctx context.Context, conn *pgconn.PgConn) error {
+	if conn.ParameterStatus("server_encoding") != "SQL_ASCII" {
 		return nil
 	}
-	return c.PgConn().Exec(ctx, "SET client_encoding = 'SQL_ASCII'").Close()
+	return conn.Exec(ctx, "SET client_encoding = 'SQL_ASCII'").Close()
 }
 
 // handover lets the stream take the socket over from pgconn with no bytes left in pgconn's buffer.

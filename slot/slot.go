@@ -56,7 +56,8 @@ type CreateOptions struct {
 // The server first waits for open transactions. After a while it gives up with SQLSTATE 55P03, so that a relay
 // that was killed leaves nothing waiting.
 func (c *Connection) Create(ctx context.Context, name string, options CreateOptions) (pglogrepl.LSN, error) {
-	if err := c.BeginSnapshot(ctx); err != nil {
+	const begin = "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '30s'"
+	if err := c.PgConn().Exec(ctx, begin).Close(); err != nil {
 		return 0, err
 	}
 	snapshot := "USE_SNAPSHOT"
@@ -71,12 +72,13 @@ func (c *Connection) Create(ctx context.Context, name string, options CreateOpti
 	return pglogrepl.ParseLSN(created.ConsistentPoint)
 }
 
-// BeginSnapshot starts a read-only transaction with one view of the data.
-func (c *Connection) BeginSnapshot(ctx context.Context) error {
-	return c.PgConn().Exec(ctx, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '30s'").Close()
+// ExportSnapshot names the snapshot of Create for another connection. It lasts until EndSnapshot.
+func (c *Connection) ExportSnapshot(ctx context.Context) (snapshot string, err error) {
+	err = c.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&snapshot)
+	return snapshot, err
 }
 
-// EndSnapshot ends that transaction, and undoes PassBytesThrough.
+// EndSnapshot ends the transaction of Create.
 func (c *Connection) EndSnapshot(ctx context.Context) error {
 	return c.PgConn().Exec(ctx, "ROLLBACK").Close()
 }

@@ -68,7 +68,7 @@ func (c *Connection) Stream(ctx context.Context, options StreamOptions) (*Stream
 		FROM pg_settings, least(nullif(setting::bigint, 0), $1::bigint) AS millis WHERE name = 'wal_sender_timeout'`,
 		c.timeout.Milliseconds()).Scan(&senderTimeoutMillis, nil)
 	if err == nil {
-		err = c.PassBytesThrough(ctx)
+		err = PassBytesThrough(ctx, c.PgConn())
 	}
 	if err == nil {
 		c.socket.byteByByte = true

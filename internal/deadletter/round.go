@@ -1,0 +1,178 @@
+package deadletter
+
+import (
+	"context"
+	"unique"
+
+	"cdc-relay/internal/kafka"
+	"cdc-relay/router"
+)
+
+const (
+	maxRetriesPerRound = 2000
+	maxRetryBytes      = 4 << 20
+	// maxUnrecorded bounds the list of released letters in a checkpoint.
+	maxUnrecorded = 20_000
+	// maxLoggedPerRound keeps a flood of dead letters from becoming a flood of log lines.
+	maxLoggedPerRound = 5
+)
+
+// round stores what the producer has parked, and only then releases what is ready, so that no letter is released
+// ahead of an earlier event of its key.
+func (k *Keeper) round(ctx context.Context) error {
+	parked, delivered, horizon := k.Producer.Collect()
+	if len(delivered) > 0 {
+		letters := make([]*letter, len(delivered))
+		for i, id := range delivered {
+			letters[i] = k.index.letters[id]
+		}
+		k.unrecorded.Add(int64(len(letters)))
+		k.forget(letters)
+		k.index.healed(letters)
+		k.Log.Info("dead letters published", "count", len(letters))
+	}
+	if err := k.park(ctx, parked); err != nil {
+		return err
+	}
+	if k.unrecorded.Load() >= maxUnrecorded {
+		return nil
+	}
+	return k.release(ctx, k.index.take(horizon, maxRetriesPerRound, maxRetryBytes))
+}
+
+// forget frees the room of letters, and the keys of those that the producer has not taken.
+func (k *Keeper) forget(letters []*letter) {
+	k.index.remove(letters...)
+	k.letters.Add(-int64(len(letters)))
+	for _, l := range letters {
+		if l.inFlight {
+			k.Producer.Hold(kafka.NoKey, 0, 1, l.size)
+		} else {
+			k.Producer.Hold(l.key, -1, 1, l.size)
+		}
+	}
+}
+
+func (k *Keeper) park(ctx context.Context, parked []kafka.Parked) error {
+	var changed []kafka.Parked
+	var discarded []*letter
+	for _, event := range parked {
+		old := k.index.letters[event.Letter]
+		if old == nil {
+			changed = append(changed, event)
+			k.letters.Add(1)
+			continue
+		}
+		k.index.remove(old)
+		again := newLetter(old.id, event)
+		k.index.add(again)
+		if old.discarded {
+			discarded = append(discarded, again)
+		} else if old.asked || again.cause != old.cause || again.key != old.key {
+			changed = append(changed, event)
+		}
+	}
+	if len(discarded) > 0 {
+		k.forget(discarded)
+	}
+	if len(changed) > 0 {
+		var ids []int64
+		err := k.use(ctx, "write", func(ctx context.Context, s *store) (err error) {
+			ids, err = s.write(ctx, changed)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		k.remember(ids, changed)
+	}
+	if len(parked) > 0 {
+		k.Producer.Settle(parked)
+	}
+	return nil
+}
+
+func (k *Keeper) remember(ids []int64, events []kafka.Parked) {
+	logged := 0
+	for i, event := range events {
+		if event.Letter != 0 {
+			continue
+		}
+		k.index.add(newLetter(ids[i], event))
+		k.Parked.Add(1)
+		if event.Reason != kafka.Waiting && logged < maxLoggedPerRound {
+			logged++
+			k.Log.Warn("event parked as a dead letter", "letter", ids[i], "event_id", string(event.ID[:min(len(event.ID), 100)]),
+				"topic", string(event.Topic), "reason", event.Reason, "detail", event.Detail)
+		}
+	}
+}
+
+func newLetter(id int64, event kafka.Parked) *letter {
+	return &letter{id: id, position: event.Source.Position, size: int64(len(event.Source.Data)), key: event.Key,
+		cause: unique.Make(cause{string(event.Topic), event.Reason})}
+}
+
+func (k *Keeper) release(ctx context.Context, letters []*letter) error {
+	if len(letters) == 0 {
+		return nil
+	}
+	ids := make([]int64, len(letters))
+	for i, l := range letters {
+		ids[i] = l.id
+	}
+	var sources map[int64]*router.Source
+	err := k.use(ctx, "read", func(ctx context.Context, s *store) (err error) {
+		sources, err = Sources(ctx, s.conn, ids)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	var retries []kafka.Retry
+	var gone []*letter // discarded meanwhile, or no event under the present config
+	var goneIDs []int64
+	var record router.Record
+	for _, l := range letters {
+		if source := sources[l.id]; source != nil {
+			if publish, refusal := k.Route(source, &record); publish {
+				retries = append(retries, kafka.NewRetry(l.id, l.key, &record, source, refusal))
+				continue
+			}
+		}
+		gone, goneIDs = append(gone, l), append(goneIDs, l.id)
+	}
+	k.Producer.Release(retries)
+	if len(gone) == 0 {
+		return nil
+	}
+	for _, l := range gone {
+		k.Producer.Hold(l.key, -1, 0, 0)
+	}
+	k.forget(gone)
+	return k.use(ctx, "update", func(ctx context.Context, s *store) error { return s.markReleased(ctx, goneIDs) })
+}
+
+func (k *Keeper) takeRequests(ctx context.Context) error {
+	var requests map[int64]bool
+	err := k.use(ctx, "read", func(ctx context.Context, s *store) (err error) {
+		requests, err = s.takeRequests(ctx)
+		return err
+	})
+	var discarded []*letter
+	for id, stillParked := range requests {
+		switch l := k.index.letters[id]; {
+		case l == nil:
+		case stillParked:
+			l.asked = true
+			k.index.makeDue(l)
+		case l.inFlight:
+			l.discarded = true
+		default:
+			discarded = append(discarded, l)
+		}
+	}
+	k.forget(discarded)
+	return err
+}

@@ -1,0 +1,75 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"cdc-relay/internal/kafka"
+)
+
+const watchInterval = 500 * time.Millisecond
+
+var errStalled = errors.New("letting go of the slot")
+
+// watch turns the producer's troubles into problems, and ends a leader that cannot reach Kafka.
+type watch struct {
+	*pipeline
+	ticked   time.Time
+	troubled time.Time // when something other than its own size last held a transaction up
+}
+
+func (w *watch) run(ctx context.Context) error {
+	causes := map[kafka.TroubleKind]Cause{kafka.Unavailable: CauseKafka, kafka.TopicRefused: CauseTopic, kafka.Blocked: CauseBlocked}
+	for sleep(ctx, watchInterval) {
+		troubles, silence := w.producer.Troubles()
+		wasPaused := w.tick()
+		for kind, cause := range causes {
+			trouble, found := troubles[kind]
+			if found && time.Since(trouble.Since) < watchInterval {
+				continue // a new topic or leader takes a moment
+			}
+			if found {
+				w.troubled = time.Now()
+			}
+			if found && kind == kafka.Blocked {
+				trouble.Err = fmt.Errorf("%w; %s", trouble.Err, w.whyNotParked())
+			}
+			w.board.report(byProducer+reporter(kind), cause, trouble.Err)
+		}
+		if silence > w.cfg.StallTimeout && !wasPaused {
+			return fromKafka(fmt.Errorf("%w: Kafka has not answered for %s", errStalled, silence.Round(time.Second)))
+		}
+	}
+	return nil
+}
+
+// tick reports whether the process has been paused since the last one.
+func (w *watch) tick() bool {
+	paused := time.Since(w.ticked) > 4*watchInterval
+	if w.ticked = time.Now(); paused {
+		w.troubled = w.ticked
+	}
+	return paused
+}
+
+func (w *watch) whyNotParked() string {
+	if fix := w.keeper.Unavailable(); fix != "" {
+		return fix
+	}
+	return fmt.Sprintf("the dead letters are at their cap of %d events or %d bytes: retry or discard some, or raise --max-dead-letters or --max-dead-letter-size",
+		w.cfg.MaxDeadLetters, w.cfg.MaxDeadLetterSize)
+}
+
+// explain replaces a failure that would come again and again: a database transaction that outlasts a Kafka one.
+// The workers have stopped.
+func (w *watch) explain(reason error) error {
+	w.tick()
+	age := w.producer.TransactionAge()
+	if cause, _ := classify(reason, true); cause != CauseKafka || !w.cutWanted || age < w.cfg.TransactionTimeout || time.Since(w.troubled) < age {
+		return reason
+	}
+	return usagef("one database transaction takes longer to publish than a Kafka transaction may last (%s). "+
+		"Raise --transaction-timeout, and the brokers' transaction.max.timeout.ms if that is lower", w.cfg.TransactionTimeout)
+}
