@@ -12,6 +12,7 @@ import (
 
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/debezium"
+	"cdc-relay/internal/relay"
 )
 
 const (
@@ -82,7 +83,10 @@ func usageError(err error) error {
 }
 
 func exitCode(err error) int {
-	if errors.As(err, new(config.Mistakes)) {
+	if errors.Is(err, relay.ErrGap) {
+		return exitGap
+	}
+	if errors.As(err, new(config.Mistakes)) || errors.Is(err, relay.ErrUsage) {
 		return exitUsage
 	}
 	return exitFailure

@@ -46,7 +46,7 @@ type Relay struct {
 
 // NewServer says how the config reaches PostgreSQL.
 func NewServer(cfg *config.Config) slot.Server {
-	return slot.Server{URL: cfg.Postgres, Application: "cdc-relay " + cfg.Name, Timeout: cfg.StallTimeout}
+	return slot.Server{URL: cfg.Postgres, Password: cfg.ReadPostgresPassword, Application: "cdc-relay " + cfg.Name, Timeout: cfg.StallTimeout}
 }
 
 // New connects to nothing. Its errors are mistakes in the config.

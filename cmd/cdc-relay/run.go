@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+
+	"cdc-relay/internal/config"
+	"cdc-relay/internal/deadletter"
+	"cdc-relay/internal/ops"
+	"cdc-relay/internal/relay"
+	"cdc-relay/slot"
+)
+
+func init() { register("run", "Relay events until a signal arrives.", &runVerb{}) }
+
+type runVerb struct{}
+
+func (*runVerb) Help() string {
+	return `Creates the publication and the slot at the first start. Further copies with the same settings stand by.
+
+Examples:
+
+    cdc-relay run --postgres postgres://relay@db/shop --kafka broker:9092 --message-prefix outbox
+    cdc-relay run --config relay.yaml
+    cdc-relay run --debezium connector.json --worker connect.properties`
+}
+
+func (*runVerb) Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
+	r, err := relay.New(cfg, log)
+	if err != nil {
+		return usageError(err)
+	}
+	build := currentBuild()
+	log.Info("starting", "version", build.Version)
+	if cfg.Listen != "" {
+		// The endpoints outlive ctx, so that they answer while the relay drains.
+		serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+		defer stop()
+		monitor := ops.NewMonitor(cfg, build, ops.Sources{
+			State: r.State,
+			Statistics: func(ctx context.Context) (*slot.Statistics, error) {
+				return slot.ReadStatistics(ctx, r.Pool(), cfg.Slot, cfg.Publication)
+			},
+			DeadLetters: func(ctx context.Context) (int64, int64, error) { return deadletter.Totals(ctx, r.Pool(), cfg.Name) },
+		})
+		r.OnLatency = monitor.ObserveLatency
+		routes := monitor.Routes()
+		if err := ops.Serve(serving, cfg.Listen, routes, log); err != nil {
+			return err
+		}
+		go monitor.Run(ctx)
+	}
+
+	err = r.Run(ctx)
+	if err != nil && cfg.StayOnHalt {
+		log.Error("halted; publishing nothing until a restart", "error", err)
+		<-ctx.Done()
+	}
+	return err
+}
