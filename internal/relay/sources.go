@@ -85,8 +85,8 @@ func (s *Sources) Check() error {
 	for _, name := range s.routing.named {
 		if !s.has(name) && !s.routing.optional {
 			hint := "Create it, as cdc-relay setup does, or name another with --table"
-			if nearest := config.Nearest(slot.Identifier(name.Schema, name.Name), s.others); nearest != "" {
-				hint += "; the nearest is " + nearest
+			if len(s.others) > 0 {
+				hint += "; the nearest is " + config.Nearest(slot.Identifier(name.Schema, name.Name), s.others)
 			}
 			problems = append(problems, fmt.Errorf("the table %s does not exist, or is unlogged. %s", name, hint))
 		}
