@@ -29,6 +29,8 @@ func printJSON(report any) error {
 
 type versionVerb struct{ reportFormat }
 
+func (*versionVerb) Help() string { return "Examples:\n\n    cdc-relay version --json" }
+
 func (v *versionVerb) Run() error {
 	build := currentBuild()
 	if v.JSON {

@@ -58,7 +58,7 @@ func parseFile(path string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, err
+			return nil, fmt.Errorf("%w (indent with plain spaces, not tabs, and quote a value that starts with a symbol)", err)
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d starts a second YAML document; a file configures one relay", document.Line)
