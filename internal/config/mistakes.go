@@ -31,8 +31,11 @@ func (m Mistakes) Error() string {
 	return fmt.Sprintf("%d mistakes in the configuration:\n  %s", len(m), strings.Join(m[:min(len(m), mostShown)], "\n  "))
 }
 
-// Nearest returns the candidate that a misspelt word most likely means.
+// Nearest returns the candidate that a misspelt word most likely means, or "" if there is none.
 func Nearest(word string, candidates []string) string {
+	if len(candidates) == 0 {
+		return ""
+	}
 	const longestCompared = 64
 	word = strings.ToLower(word[:min(len(word), longestCompared)])
 	distance := func(candidate string) int { return levenshtein.ComputeDistance(word, strings.ToLower(candidate)) }
