@@ -69,7 +69,7 @@ func (m *Message) Decode(data []byte) error {
 	case Insert, Update, Delete:
 		m.decodeRow(&r)
 	case Logical:
-		m.Transactional, m.EndLSN, m.Prefix = r.byte()&1 != 0, r.lsn(), r.cString()
+		m.Transactional, m.EndLSN, m.Prefix = r.byte() == 1, r.lsn(), r.cString()
 		m.Content = r.take(int(r.uint32()))
 	case Relation:
 		m.decodeRelation(&r)

@@ -53,14 +53,14 @@ func NewServer(cfg *config.Config) slot.Server {
 func New(cfg *config.Config, log *slog.Logger) (*Relay, error) {
 	r := &Relay{cfg: cfg, log: log, server: NewServer(cfg)}
 	r.board.init(log)
-	mistakes := make([]error, 3)
+	var mistakes [4]error
 	r.router, mistakes[0] = NewRouting(cfg)
 	r.topics, mistakes[1] = kafka.NewTopicRules(cfg)
 	r.pool, mistakes[2] = r.server.Pool()
 	if len(cfg.Kafka) == 0 {
-		mistakes = append(mistakes, errors.New("kafka: no brokers are set; give them as --kafka host:9092"))
+		mistakes[3] = errors.New("kafka: no brokers are set; give them as --kafka host:9092")
 	}
-	if err := errors.Join(mistakes...); err != nil {
+	if err := errors.Join(mistakes[:]...); err != nil {
 		return nil, err
 	}
 	return r, nil
