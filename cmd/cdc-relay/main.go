@@ -12,6 +12,7 @@ import (
 
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/debezium"
+	"cdc-relay/internal/kafka"
 	"cdc-relay/internal/relay"
 )
 
@@ -48,6 +49,9 @@ func execute(ctx context.Context, args []string) error {
 			return err
 		},
 	})
+	_, ruleMistakes := relay.NewRouting(cfg)
+	_, groupMistakes := kafka.NewTopicRules(cfg)
+	mistakes.Add(errors.Join(ruleMistakes, groupMistakes))
 	if mistakes = append(line.mistakes, mistakes...); len(mistakes) > 0 {
 		return mistakes
 	}

@@ -5,10 +5,8 @@ import (
 	"log/slog"
 
 	"cdc-relay/internal/config"
-	"cdc-relay/internal/deadletter"
 	"cdc-relay/internal/ops"
 	"cdc-relay/internal/relay"
-	"cdc-relay/slot"
 )
 
 func init() { register("run", "Relay events until a signal arrives.", &runVerb{}) }
@@ -37,11 +35,8 @@ func (*runVerb) Run(ctx context.Context, cfg *config.Config, log *slog.Logger) e
 		serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 		defer stop()
 		monitor := ops.NewMonitor(cfg, build, ops.Sources{
-			State: r.State,
-			Statistics: func(ctx context.Context) (*slot.Statistics, error) {
-				return slot.ReadStatistics(ctx, r.Pool(), cfg.Slot, cfg.Publication)
-			},
-			DeadLetters: func(ctx context.Context) (int64, int64, error) { return deadletter.Totals(ctx, r.Pool(), cfg.Name) },
+			State:    r.State,
+			Database: func(ctx context.Context) (ops.SlotReport, error) { return ops.ReadSlotReport(ctx, r.Pool(), cfg) },
 		})
 		r.OnLatency = monitor.ObserveLatency
 		routes := monitor.Routes()

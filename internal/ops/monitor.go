@@ -12,7 +12,6 @@ import (
 
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/relay"
-	"cdc-relay/slot"
 )
 
 const (
@@ -25,9 +24,8 @@ const (
 
 // Sources are the places that a Monitor reads.
 type Sources struct {
-	State       func() relay.State
-	Statistics  func(context.Context) (*slot.Statistics, error)
-	DeadLetters func(context.Context) (count, bytes int64, err error)
+	State    func() relay.State
+	Database func(context.Context) (SlotReport, error)
 }
 
 // Monitor observes one copy of the relay. It queries the database when it is asked, and seldom otherwise.
@@ -79,15 +77,11 @@ func (m *Monitor) Status(ctx context.Context) *Status {
 	defer cancel()
 
 	status := &Status{Name: m.cfg.Name, SlotName: m.cfg.Slot, Build: m.build}
-	statistics, err := m.sources.Statistics(ctx)
-	if err != nil {
+	var err error
+	if status.SlotReport, err = m.sources.Database(ctx); err != nil {
 		status.DatabaseError = err.Error()
 	} else {
-		m.clockOffset = time.Until(statistics.Now)
-		status.AddStatistics(statistics, m.cfg.WALBudget)
-		if count, bytes, err := m.sources.DeadLetters(ctx); err == nil {
-			status.DeadLetters, status.DeadLetterBytes = &count, &bytes
-		}
+		m.clockOffset = time.Until(status.Now)
 	}
 	state := m.sources.State()
 	status.Time = time.Now()
@@ -100,7 +94,7 @@ func (m *Monitor) Status(ctx context.Context) *Status {
 		status.HeartbeatAgeSeconds = new(status.Time.Sub(lastSignOfLife(state)).Seconds())
 	}
 	m.record(status)
-	m.probes.noteSlot(status.Time, state, statistics)
+	m.probes.noteSlot(status.Time, state, status.Statistics)
 	status.judge(state, m.probes.notReady(status.Time, state))
 	m.latest = status
 	return status

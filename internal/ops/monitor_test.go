@@ -34,17 +34,17 @@ func inWorld(t *testing.T, role relay.Role, test func(*testing.T, *world)) {
 			w.state.Leading = &relay.Leading{Since: time.Now(), Received: 1000}
 		}
 		w.Monitor = NewMonitor(config.Default(), Build{}, Sources{
-			State:       func() relay.State { return w.state },
-			DeadLetters: func(context.Context) (int64, int64, error) { return 0, 0, nil },
-			Statistics: func(context.Context) (*slot.Statistics, error) {
+			State: func() relay.State { return w.state },
+			Database: func(context.Context) (report SlotReport, err error) {
 				if w.unreachable {
-					return nil, errors.New("connection refused")
+					return report, errors.New("connection refused")
 				}
 				lag := int64(w.walEnd - w.confirmed)
-				return &slot.Statistics{
+				report.addStatistics(&slot.Statistics{
 					Now: time.Now().Add(w.skew), WALEnd: w.walEnd, Inserts: w.inserts,
 					Slot: &slot.Health{Active: !w.slotIdle, Confirmed: w.confirmed.String(), LagBytes: &lag, RetainedBytes: &lag},
-				}, nil
+				}, w.cfg.WALBudget)
+				return report, nil
 			},
 		})
 		w.Status(t.Context())

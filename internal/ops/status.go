@@ -1,10 +1,14 @@
 package ops
 
 import (
+	"context"
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"cdc-relay/internal/config"
+	"cdc-relay/internal/deadletter"
 	"cdc-relay/internal/relay"
 	"cdc-relay/slot"
 )
@@ -35,8 +39,25 @@ type SlotReport struct {
 	DeadLetterBytes *int64 `json:"dead_letter_bytes,omitempty"`
 }
 
-// AddStatistics fills in the statistics and what follows from them.
-func (r *SlotReport) AddStatistics(statistics *slot.Statistics, budget config.Size) {
+// ReadSlotReport leaves the dead letters unknown if only their table cannot be read.
+func ReadSlotReport(ctx context.Context, pool *pgxpool.Pool, cfg *config.Config) (report SlotReport, err error) {
+	statistics, err := slot.ReadStatistics(ctx, pool, cfg.Slot, cfg.Publication)
+	if err != nil {
+		return report, err
+	}
+	report.addStatistics(statistics, cfg.WALBudget)
+	// Asking first keeps a failed query per scrape out of the server's log.
+	if access, err := deadletter.CheckAccess(ctx, pool); err == nil && !access.Exists {
+		report.DeadLetters, report.DeadLetterBytes = new(int64), new(int64)
+	} else if access.Usable {
+		if count, bytes, err := deadletter.Totals(ctx, pool, cfg.Name); err == nil {
+			report.DeadLetters, report.DeadLetterBytes = &count, &bytes
+		}
+	}
+	return report, nil
+}
+
+func (r *SlotReport) addStatistics(statistics *slot.Statistics, budget config.Size) {
 	r.Statistics = statistics
 	health := statistics.Slot
 	if health == nil {

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"cdc-relay/internal/config"
+	"cdc-relay/internal/ops"
+	"cdc-relay/internal/relay"
+)
+
+func init() { register("status", "Show the slot's health, also when no relay runs.", &statusVerb{}) }
+
+type statusVerb struct{ reportFormat }
+
+func (*statusVerb) Help() string {
+	return `Needs only PostgreSQL. Exits with 1 if there is no slot, and with 3 if it has been invalidated.
+
+Examples:
+
+    cdc-relay status --postgres postgres://relay@db/shop
+    cdc-relay status --config relay.yaml --json`
+}
+
+func (v *statusVerb) Run(ctx context.Context, cfg *config.Config) error {
+	pool, err := relay.NewServer(cfg).Pool()
+	if err != nil {
+		return usageError(err)
+	}
+	defer pool.Close()
+	report, err := ops.ReadSlotReport(ctx, pool, cfg)
+	if err != nil {
+		return err
+	}
+
+	var verdict error
+	var summary string
+	switch health := report.Slot; {
+	case health == nil:
+		summary, verdict = "The slot does not exist in this database.", fmt.Errorf("no slot %s; cdc-relay check tells whether it was lost or never made", cfg.Slot)
+	case health.Lost:
+		summary, verdict = "PostgreSQL has invalidated the slot.", fmt.Errorf("%w: cdc-relay check gives the steps to recover", relay.ErrGap)
+	case health.Active:
+		summary = "The slot is in use by " + health.Holder + "."
+	default:
+		summary = "Nothing reads the slot, so events wait and its WAL grows. Start a relay, or run cdc-relay teardown."
+	}
+	if v.JSON {
+		return errors.Join(verdict, printJSON(struct {
+			Name     string `json:"name"`
+			SlotName string `json:"slot_name"`
+			Summary  string `json:"summary"`
+			ops.SlotReport
+		}{cfg.Name, cfg.Slot, summary, report}))
+	}
+	fmt.Println(summary)
+	if report.Slot == nil {
+		return verdict
+	}
+	return errors.Join(verdict, printSlotReport(cfg, report))
+}
+
+func printSlotReport(cfg *config.Config, report ops.SlotReport) error {
+	size := func(bytes *int64, otherwise string) string {
+		if bytes == nil {
+			return otherwise
+		}
+		return humanize.Bytes(uint64(*bytes))
+	}
+	health, deadLetters, failover := report.Slot, "unknown", "no; cdc-relay check says what it needs"
+	if report.DeadLetters != nil {
+		deadLetters = humanize.Comma(*report.DeadLetters)
+	}
+	if health.SurvivesFailover {
+		failover = "yes"
+	}
+	rows := [][2]string{
+		{"Relay", cfg.Name},
+		{"Slot", cfg.Slot},
+		{"Confirmed up to", health.Confirmed},
+		{"Lag", size(health.LagBytes, "unknown")},
+		{"Retained WAL", size(health.RetainedBytes, "unknown")},
+		{"WAL left", size(report.WALLeftBytes, "no limit; the disk can fill")},
+		{"Survives a failover", failover},
+		{"Dead letters", deadLetters},
+	}
+	if writer := report.OldestWriter; writer != nil {
+		description := writer.Description
+		if writer.AgeSeconds != nil {
+			description += fmt.Sprintf(", open for %v", time.Duration(*writer.AgeSeconds)*time.Second)
+		}
+		rows = append(rows, [2]string{"Oldest transaction", description})
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintf(table, "  %s\t%s\n", row[0], row[1])
+	}
+	return table.Flush()
+}
