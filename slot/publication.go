@@ -84,15 +84,32 @@ func (p *Publication) Delivers(table Relation) error {
 // CreatePublicationSQL publishes inserts only. Publishing more would make the application's updates and deletes fail
 // on a table without a replica identity.
 func CreatePublicationSQL(name string, tables []Relation) string {
+	return PublicationOptions{}.SQL(name, tables)
+}
+
+// PublicationOptions depart from that publication.
+type PublicationOptions struct {
+	AllTables   bool // in place of a list
+	Updates     bool // only for tables that have a replica identity
+	ByPartition bool
+}
+
+// SQL creates the publication.
+func (o PublicationOptions) SQL(name string, tables []Relation) string {
 	var quoted []string
 	for _, table := range tables {
 		quoted = append(quoted, table.Quoted())
 	}
-	sql := "CREATE PUBLICATION " + Identifier(name)
-	if len(tables) > 0 {
+	sql, operations := "CREATE PUBLICATION "+Identifier(name), "insert"
+	if o.AllTables {
+		sql += " FOR ALL TABLES"
+	} else if len(tables) > 0 {
 		sql += " FOR TABLE " + strings.Join(quoted, ", ")
 	}
-	return sql + " WITH (publish = 'insert', publish_via_partition_root = true)"
+	if o.Updates {
+		operations += ", update"
+	}
+	return fmt.Sprintf("%s WITH (publish = '%s', publish_via_partition_root = %t)", sql, operations, !o.ByPartition)
 }
 
 // CatalogDigest is cheap to take, and changes whenever the publication or the identity of one of the tables does.

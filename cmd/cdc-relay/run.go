@@ -5,6 +5,7 @@ import (
 	"log/slog"
 
 	"cdc-relay/internal/config"
+	"cdc-relay/internal/debezium"
 	"cdc-relay/internal/ops"
 	"cdc-relay/internal/relay"
 )
@@ -23,7 +24,7 @@ Examples:
     cdc-relay run --debezium connector.json --worker connect.properties`
 }
 
-func (*runVerb) Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
+func (*runVerb) Run(ctx context.Context, cfg *config.Config, log *slog.Logger, connector *debezium.Connector) error {
 	r, err := relay.New(cfg, log)
 	if err != nil {
 		return usageError(err)
@@ -40,6 +41,10 @@ func (*runVerb) Run(ctx context.Context, cfg *config.Config, log *slog.Logger) e
 		})
 		r.OnLatency = monitor.ObserveLatency
 		routes := monitor.Routes()
+		if connector != nil {
+			routes.Handle("/connectors", connector.Handler(r.State))
+			routes.Handle("/connectors/", connector.Handler(r.State))
+		}
 		if err := ops.Serve(serving, cfg.Listen, routes, log); err != nil {
 			return err
 		}

@@ -29,8 +29,10 @@ type Config struct {
 
 	CreatePublication bool `yaml:"create-publication" default:"true" help:"Create the publication if it is missing at the first start."`
 	FailoverSlot      bool `yaml:"failover-slot" default:"true" help:"On PostgreSQL 17 and later, create a slot that standbys can synchronize."`
+	// Publish changes what that publication holds.
+	Publish *PublishRule `yaml:"publish,omitempty" kong:"-"`
 
-	Backfill        string `yaml:"backfill" default:"auto" enum:"auto,all,none" help:"Rows that exist when the slot is created: all, none, or auto, which asks for a choice above 1,000 rows."`
+	Backfill        string `yaml:"backfill" default:"auto" enum:"auto,all,none,always" help:"Rows that exist when the slot is created: all, none, or auto, which asks for a choice above 1,000 rows. always publishes all rows at every start."`
 	BackfillWhere   string `yaml:"backfill-where,omitempty" placeholder:"SQL" help:"Backfill the rows that match this condition, such as 'sent = false'."`
 	BackfillOrderBy string `yaml:"backfill-order-by,omitempty" placeholder:"COLUMN" help:"Order of backfilled rows. Default: an integer primary key, or else the order of their transactions."`
 
@@ -57,6 +59,18 @@ type Config struct {
 	Cleanup    `yaml:",inline"`
 	Operations `yaml:",inline"`
 }
+
+// PublishRule describes the publication of a pipeline that chooses its tables by pattern.
+type PublishRule struct {
+	Tables      string `yaml:"tables,omitempty"`       // AllTables, CapturedTables, or empty for none
+	ByPartition bool   `yaml:"by-partition,omitempty"` // rows carry their partition's name, not its parent's
+}
+
+// The choices of PublishRule.Tables. Captured tables are also added to a publication that exists.
+const (
+	AllTables      = "all"
+	CapturedTables = "captured"
+)
 
 // TopicGroup describes how to create the topics whose whole name matches an Include pattern and no Exclude pattern.
 type TopicGroup struct {

@@ -52,7 +52,7 @@ var connectorSection = section{
 	{honoured, "name connector.class topic.prefix topic.delimiter extended.headers.enabled", ""},
 	{honoured, "database.hostname database.port database.user database.password database.dbname database.sslmode " +
 		"database.sslrootcert database.sslcert database.sslkey database.sslpassword", "the key must be PEM"},
-	{honoured, "plugin.name slot.name slot.failover publication.name publication.autocreate.mode", "the plugin must be `pgoutput`"},
+	{honoured, "plugin.name slot.name slot.failover publication.name publication.autocreate.mode publish.via.partition.root", "the plugin must be `pgoutput`"},
 	{honoured, "table.include.list table.exclude.list schema.include.list schema.exclude.list column.include.list column.exclude.list " +
 		"message.prefix.include.list message.prefix.exclude.list skipped.operations", ""},
 	{honoured, "database.server.name table.whitelist table.blacklist schema.whitelist schema.blacklist",
@@ -75,7 +75,7 @@ var connectorSection = section{
 		"an event that needs such a value becomes a dead letter"},
 	{noEffect, "slot.drop.on.stop lsn.flush.mode flush.lsn.source offset.mismatch.strategy offsets.storage.topic",
 		"the relay keeps its slot, and confirms what Kafka has acknowledged"},
-	{noEffect, "publish.via.partition.root replica.identity.autoset.values", "the relay alters no table, and no publication that exists"},
+	{noEffect, "replica.identity.autoset.values", "the relay alters no table, and an insert needs no replica identity"},
 	{noEffect, "tasks.max tasks.max.enforce connector.plugin.version config.action.reload transaction.boundary transaction.boundary.interval.ms " +
 		"admin.override.* consumer.override.* max.batch.size max.queue.size max.queue.size.in.bytes poll.interval.ms query.fetch.size " +
 		"slot.max.retries slot.retry.delay.ms status.update.interval.ms lsn.flush.timeout.* xmin.fetch.interval.ms streaming.delay.ms " +

@@ -121,7 +121,11 @@ func translateSlot(connector scope, into *config.Config) {
 		into.Publication = strings.ToLower(into.Publication)
 	}
 	mode := connector.choice("publication.autocreate.mode", "all_tables", "filtered", "no_tables", "disabled")
-	into.CreatePublication = mode == "all_tables" || mode == "filtered"
+	into.CreatePublication = mode != "disabled"
+	into.Publish = &config.PublishRule{
+		Tables:      map[string]string{"all_tables": config.AllTables, "filtered": config.CapturedTables}[mode],
+		ByPartition: !connector.flag("publish.via.partition.root", false),
+	}
 	if connector.choice("plugin.name", "decoderbufs", "pgoutput") != "pgoutput" {
 		connector.refuse("plugin.name", "is decoderbufs, Debezium's default, and the relay cannot read such a slot. To switch: "+
 			"(1) create a publication for the outbox and then a slot, with SELECT pg_create_logical_replication_slot('new_slot', 'pgoutput'); "+
@@ -151,8 +155,12 @@ func translateSnapshot(connector scope, into *config.Config) {
 			options.refuse("start.stream", "is false, and so is snapshot.data, which leaves nothing to publish")
 		}
 	}
-	into.Backfill = map[string]string{"no_data": "none", "never": "none", "always": "always", "initial_only": "only"}[mode]
-	into.Backfill = cmp.Or(into.Backfill, "all")
+	into.Backfill = cmp.Or(map[string]string{"no_data": "none", "never": "none", "always": "always"}[mode], "all")
+	if mode == "initial_only" {
+		// The stream is still read, so that the slot retains no WAL.
+		into.Connect.Skip, into.Connect.Prefixes = []string{"insert", "update", "delete"}, connect.Selection{Exclude: []string{"(?s).*"}}
+		snapshot.warn("mode", "asks for the existing rows only, so no later event is published")
+	}
 
 	const overrides = "select.statement.overrides"
 	tables := snapshot.list(overrides)

@@ -1,7 +1,6 @@
 package debezium
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"time"
@@ -72,14 +71,13 @@ func translateTopicCreation(connector, worker scope, into *config.Config) {
 	into.TopicGroups = append(into.TopicGroups, fallback)
 }
 
-// topicGroup reads a group, which takes what it lacks from the default group.
+// topicGroup reads a group, which takes only the numbers of partitions and replicas from the default group.
 func topicGroup(s scope, defaults config.TopicGroup) config.TopicGroup {
 	group := config.TopicGroup{
 		Include:     patterns(s, "include"),
 		Exclude:     patterns(s, "exclude"),
 		Partitions:  int32(s.number("partitions", int64(defaults.Partitions), 32)),
 		Replication: int16(s.number("replication.factor", int64(defaults.Replication), 16)),
-		Config:      maps.Clone(defaults.Config),
 	}
 	for _, name := range s.names() {
 		if !slices.Contains([]string{"include", "exclude", "partitions", "replication.factor"}, name) {

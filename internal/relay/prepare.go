@@ -26,6 +26,9 @@ func (s *session) prepare(ctx context.Context, options SetupOptions) error {
 	if err != nil {
 		return err
 	}
+	if err := s.extendPublication(ctx); err != nil {
+		return err
+	}
 	isFirstStart := s.checkpoint == nil || s.checkpoint.Phase == kafka.Creating && s.checkpoint.SystemID == s.conn.System.ID
 	if options.Resume {
 		return s.resume(ctx, found)
@@ -214,7 +217,10 @@ func (s *session) ensurePublication(ctx context.Context) error {
 	if s.sources.Publication != nil {
 		return nil
 	}
-	sql := slot.CreatePublicationSQL(s.cfg.Publication, s.sources.Published())
+	sql, err := s.sources.PublicationSQL(ctx, s.pool)
+	if err != nil {
+		return err
+	}
 	if !s.cfg.CreatePublication {
 		return setupf("the publication %q does not exist. Run %s", s.cfg.Publication, sql)
 	}

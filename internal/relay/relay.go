@@ -40,8 +40,9 @@ type Relay struct {
 	leading         atomic.Pointer[pipeline]
 
 	// These belong to the goroutine that runs the sessions.
-	hasWorked     bool // it has led or stood by
-	hadCheckpoint bool
+	hasWorked           bool // it has led or stood by
+	hadCheckpoint       bool
+	hasRepeatedBackfill bool
 }
 
 // NewServer says how the config reaches PostgreSQL.
@@ -76,6 +77,9 @@ func (r *Relay) Run(ctx context.Context) error {
 		started := time.Now()
 		err := r.withSession(ctx, true, func(s *session) error {
 			if err := s.prepare(ctx, SetupOptions{}); err != nil {
+				return err
+			}
+			if err := s.repeatBackfill(ctx); err != nil {
 				return err
 			}
 			return s.relay(ctx)

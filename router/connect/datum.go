@@ -84,7 +84,7 @@ func (d *datum) class() class {
 func named(name string, parameters ...string) *logical {
 	attributes := append(appendJSONString([]byte(`,"name":`), []byte(name)), `,"version":1`...)
 	separator := `,"parameters":{`
-	for i := 0; i < len(parameters); i += 2 {
+	for i := 0; i+1 < len(parameters); i += 2 {
 		attributes = append(appendJSONString(append(attributes, separator...), []byte(parameters[i])), ':')
 		attributes, separator = appendJSONString(attributes, []byte(parameters[i+1])), ","
 	}

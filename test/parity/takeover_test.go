@@ -1,0 +1,107 @@
+package parity
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"cdc-relay/test/rig"
+)
+
+// connectorFlags returns --debezium for a connector of the env's outbox, which writes plain strings.
+func connectorFlags(t *testing.T, env *rig.Env, changes map[string]string) []string {
+	connector := rig.OutboxConnector(env.DB, env.Name)
+	connector["key.converter"], connector["value.converter"] = "StringConverter", "StringConverter"
+	maps.Copy(connector, changes)
+	return []string{"--debezium", rig.WriteConnector(t, connector), "--kafka", env.Brokers}
+}
+
+func startRun(t *testing.T, flags []string) *rig.Relay {
+	return rig.StartRelay(t, rig.RelayOptions{Args: append([]string{"run"}, flags...)})
+}
+
+func TestTakingOverASlotNeedsNoGrantsAndRepublishesNothing(t *testing.T) {
+	t.Parallel()
+	env, role := rig.NewEnv(t), rig.UniqueName("debezium")
+	env.DB.Exec(fmt.Sprintf("CREATE ROLE %s LOGIN REPLICATION; CREATE PUBLICATION dbz_publication FOR ALL TABLES", role))
+	env.Insert("published by Debezium", "{}")
+	env.DB.Exec("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", env.Name)
+	waiting := env.Insert("waiting in the slot", "{}")
+
+	relay := startRun(t, connectorFlags(t, env, map[string]string{"database.user": role}))
+	relay.WaitLog("without dead letters", "CREATE SCHEMA cdc_relay", role)
+	later := env.Insert("waiting in the slot", "{}")
+	env.WaitConfirmed()
+	require.Equal(t, []string{waiting, later}, rig.IDs(env.Kafka.Records(t, env.Topic)))
+
+	_, names := relay.Get("/connectors")
+	require.JSONEq(t, `["`+env.Name+`"]`, names)
+	_, info := relay.Get("/connectors/" + env.Name)
+	require.Equal(t, "********", gjson.Get(info, `config.database\.password`).Str)
+	require.NotContains(t, relay.Logs(), "unchecked-password")
+}
+
+func TestASlotOfAnotherPluginIsRefusedWithSteps(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	result := startRun(t, connectorFlags(t, env, map[string]string{"plugin.name": "decoderbufs"})).Result()
+	require.Equal(t, 2, result.Code)
+	require.Contains(t, result.Output, "pg_create_logical_replication_slot")
+}
+
+func TestSnapshotModesAtARestart(t *testing.T) {
+	t.Parallel()
+	for mode, want := range map[string]int{"initial": 2, "when_needed": 2, "always": 4, "no_data": 1, "initial_only": 1} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			env := rig.NewEnv(t)
+			env.Insert("old", "{}")
+			flags := connectorFlags(t, env, map[string]string{"snapshot.mode": mode})
+			for start := range 2 {
+				relay := startRun(t, flags)
+				relay.WaitLog("msg=streaming")
+				if start == 0 {
+					env.Insert("new", "{}")
+				}
+				env.WaitConfirmed()
+				require.Zero(t, relay.Stop())
+			}
+			require.Len(t, env.Kafka.Records(t, env.Topic), want)
+		})
+	}
+}
+
+func TestTailPrintsRecordsAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	missing := env.Run("tail")
+	require.Equal(t, 1, missing.Code)
+	require.Contains(t, missing.Output, `publication "cdc_relay" does not exist`)
+
+	env.DB.Exec("CREATE PUBLICATION cdc_relay FOR TABLE outbox; ALTER TABLE outbox ALTER payload TYPE bytea USING ''")
+	env.Insert("too early", "")
+	limited, endless := env.StartVerb("tail", "--limit", "3"), env.StartVerb("tail")
+	limited.WaitLog("temporary slot")
+	endless.WaitLog("temporary slot")
+	id := env.Insert("<1>", "text")
+	env.DB.Exec(`INSERT INTO outbox (aggregatetype, payload) VALUES ('Binary', '\xff00'), ('no topic', '')`)
+
+	result := limited.Result()
+	require.Zero(t, result.Code, result.Output)
+	lines := strings.Split(strings.TrimSpace(result.Stdout), "\n")
+	require.Len(t, lines, 3)
+	require.Contains(t, lines[0], fmt.Sprintf(`"topic":"%s","key":"<1>","value":"text","headers":[["id","%s"],["type","Created"]]`, env.Topic, id))
+	require.Contains(t, lines[1], `"key":null,"value":{"base64":"/wA="}`)
+	require.Contains(t, gjson.Get(lines[2], "error").Str, "topic")
+
+	endless.Eventually("it has printed the same", func() bool { return endless.Stdout() == result.Stdout })
+	require.Zero(t, endless.Stop())
+	rig.Eventually(t, "no slot is left", func() bool {
+		return rig.Value[int](env.DB, "SELECT count(*) FROM pg_replication_slots WHERE database = current_database()") == 0
+	})
+	require.Empty(t, env.Kafka.Records(t, env.Topic))
+}
