@@ -39,6 +39,12 @@ func (f *feed) run(ctx context.Context) error {
 	f.backfilling = false
 	f.mu.Unlock()
 	f.advance(f.from, true)
+	// Until a checkpoint ends the backfill, a restart redoes it, and would repeat what the stream had published.
+	for !f.isBackfilled() {
+		if !sleep(ctx, 5*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
 
 	stream, err := f.conn.Stream(ctx, slot.StreamOptions{
 		Slot: f.cfg.Slot, Publication: f.cfg.Publication, From: f.from, MaxMessageSize: int(f.cfg.MaxEventSize),
@@ -61,6 +67,12 @@ func (f *feed) run(ctx context.Context) error {
 		return ctx.Err()
 	})
 	return f.publishStream(ctx, slot.NewEvents(stream, f.pool, f.router, f.text, f.sources.Tables))
+}
+
+func (f *feed) isBackfilled() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.backfilled
 }
 
 func (f *feed) giveUp() {
