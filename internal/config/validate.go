@@ -34,6 +34,7 @@ func (c *Config) validate(mistakes *Mistakes) {
 	c.validateNames(mistakes)
 	c.validateAddresses(mistakes)
 	c.Security.validate(mistakes)
+	c.validateCleanup(mistakes)
 	if c.HeartbeatInterval > 0 && c.HeartbeatInterval < minHeartbeatInterval {
 		mistakes.Addf("heartbeat-interval", "%v is below the minimum, %v; 0 turns heartbeats off", c.HeartbeatInterval, minHeartbeatInterval)
 	}

@@ -96,7 +96,11 @@ func (p tokenProvider) fetch(ctx context.Context, request tokenRequest) (*oauth2
 	token, err := grant.Token(ctx)
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// The rest of the answer may quote the request.
-		return nil, fmt.Errorf("%s answered %d %q to client %q", request.url, refusal.Response.StatusCode, refusal.ErrorCode, request.client)
+		status := refusal.Response.StatusCode
+		err = fmt.Errorf("%s answered %d %q to client %q", request.url, status, refusal.ErrorCode, request.client)
+		if status == http.StatusBadRequest || status == http.StatusUnauthorized {
+			err = fmt.Errorf("%w: %w", ErrCredentials, err)
+		}
 	}
 	return token, err
 }

@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/IBM/sarama"
 	"github.com/xdg-go/scram"
@@ -9,11 +11,14 @@ import (
 	"cdc-relay/internal/config"
 )
 
+// ErrCredentials means that a certificate or a secret cannot be read, or that the token endpoint has refused it.
+var ErrCredentials = errors.New("unusable credentials")
+
 // secure sets up TLS and SASL for one connection. It reads every file again, so that rotation needs no restart.
 func secure(ctx context.Context, conf *sarama.Config, s config.Security) (err error) {
 	if conf.Net.TLS.Enable = s.UsesKafkaTLS(); conf.Net.TLS.Enable {
 		if conf.Net.TLS.Config, err = brokerTLS(s); err != nil {
-			return err
+			return fmt.Errorf("%w: %w", ErrCredentials, err)
 		}
 	}
 	if s.KafkaSASL == "" {
@@ -22,7 +27,7 @@ func secure(ctx context.Context, conf *sarama.Config, s config.Security) (err er
 	sasl := &conf.Net.SASL
 	sasl.Enable, sasl.Mechanism, sasl.User = true, sarama.SASLMechanism(s.KafkaSASL), s.KafkaUser
 	if sasl.Password, err = s.ReadKafkaPassword(); err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrCredentials, err)
 	}
 	switch sasl.Mechanism {
 	case sarama.SASLTypeSCRAMSHA256:
