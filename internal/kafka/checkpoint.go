@@ -55,6 +55,8 @@ type Checkpoint struct {
 	BackfillOrderBy string `json:"backfill_order_by,omitempty"`
 	// CoveredFromXid is the first transaction whose rows are known to be relayed. It is 0 after a backfill of all rows.
 	CoveredFromXid uint64 `json:"covered_from_xid,omitempty"`
+	// Joined says where each table was added that the relay did not have from the start.
+	Joined map[string]pglogrepl.LSN `json:"joined,omitempty"`
 	// DrainedXid is the first transaction that a drain did not cover.
 	DrainedXid uint64 `json:"drained_xid,omitempty"`
 

@@ -68,7 +68,7 @@ func classify(err error, hasWorked bool) (cause Cause, halts bool) {
 	_, isKafka := errors.AsType[kafkaError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	refused := untrusted || errors.Is(err, sarama.ErrSASLAuthenticationFailed) || errors.Is(err, sarama.ErrUnsupportedSASLMechanism) ||
-		errors.Is(err, kafka.ErrNotPermitted) || slot.HasCode(err, "28", "3D", "42501", "53400")
+		errors.Is(err, kafka.ErrCredentials) || errors.Is(err, kafka.ErrNotPermitted) || slot.HasCode(err, "28", "3D", "42501", "53400")
 	switch {
 	case errors.Is(err, ErrGap):
 		return CauseGap, true

@@ -68,6 +68,7 @@ func (s *session) relay(ctx context.Context) error {
 	defer abort()
 	guard, watch := p.newGuard(), &watch{pipeline: p, ticked: time.Now()}
 	feed := &feed{pipeline: p, backfill: selection(s.checkpoint)}
+	p.start(work, p.cleaner())
 	p.start(work, func(ctx context.Context) error { defer close(p.fed); return feed.run(ctx) })
 	p.start(work, func(ctx context.Context) error { defer close(p.broken); return p.commit(ctx) })
 	p.start(work, p.keeper.Run)

@@ -132,12 +132,14 @@ func (s *Sources) CheckColumns(ctx context.Context, db slot.Querier) error {
 
 // remember notes in the checkpoint what the publication is now.
 func (s *Sources) remember(checkpoint *kafka.Checkpoint) {
-	checkpoint.Sources, checkpoint.Publication, checkpoint.Members = s.names(), s.Publication.OID, map[string]uint32{}
+	members := map[string]uint32{}
 	for _, table := range s.Published() {
 		if !table.IsPartition || s.routing.outbox != nil { // partitions come and go
-			checkpoint.Members[table.String()] = s.Publication.Members[table.TableName].Membership
+			members[table.String()] = s.Publication.Members[table.TableName].Membership
 		}
 	}
+	checkpoint.Joined = joinedLate(checkpoint, members)
+	checkpoint.Sources, checkpoint.Publication, checkpoint.Members = s.names(), s.Publication.OID, members
 }
 
 // compare returns a gap if the publication has stopped delivering a table since the checkpoint, even for a while.
