@@ -39,6 +39,7 @@ func (f *feed) run(ctx context.Context) error {
 	f.backfilling = false
 	f.mu.Unlock()
 	f.advance(f.from, true)
+	signal(f.moved)
 	// Until a checkpoint ends the backfill, a restart redoes it, and would repeat what the stream had published.
 	for !f.isBackfilled() {
 		if !sleep(ctx, 5*time.Millisecond) {
