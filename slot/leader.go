@@ -38,6 +38,12 @@ const AdvisoryLocks = `(
 // LeaderKey gives the advisory lock that the slot's leader holds.
 func LeaderKey(slot string) int64 { return LockKey("leader " + slot) }
 
+// IsLed reports whether some relay leads on the slot.
+func IsLed(ctx context.Context, db Querier, slot string) (led bool, err error) {
+	err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+AdvisoryLocks+` AS held WHERE key = $1)`, LeaderKey(slot)).Scan(&led)
+	return led, err
+}
+
 func (c Claim) nameKey() int64 { return LockKey("name " + c.Slot + " " + c.Name) }
 
 func (c Claim) sourceKeys() []int64 {

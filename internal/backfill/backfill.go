@@ -57,6 +57,9 @@ func Count(ctx context.Context, db slot.Querier, table slot.Relation, selection 
 	return count, nil
 }
 
+// IsMistake reports whether an error of Count lies in the selection.
+func IsMistake(err error) bool { return slot.HasCode(err, "42", "22") && !slot.HasCode(err, "42501") }
+
 // Reader reads tables in one snapshot, on a connection of its own.
 type Reader struct {
 	conn    *pgx.Conn

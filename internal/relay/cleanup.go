@@ -3,33 +3,22 @@ package relay
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pglogrepl"
 
 	"cdc-relay/internal/cleanup"
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/kafka"
-	"cdc-relay/router"
 	"cdc-relay/slot"
 )
 
 // toClean returns the outboxes that the config wants cleaned up, or an error if one of them is not relayed.
 func (s *Sources) toClean() ([]slot.Relation, error) {
-	tables := s.Published()
-	if len(s.cfg.CleanupTable) == 0 {
-		return tables, nil
+	tables, err := s.choose(s.cfg.CleanupTable)
+	if err != nil {
+		return nil, fmt.Errorf("cleanup-table: %w", err)
 	}
-	var chosen []slot.Relation
-	for _, text := range s.cfg.CleanupTable {
-		name, _ := router.ParseTableName(text) // the config has been validated
-		i := slices.IndexFunc(tables, func(table slot.Relation) bool { return table.TableName == name })
-		if i < 0 {
-			return nil, fmt.Errorf("cleanup-table: %s is not a table that the relay publishes", name)
-		}
-		chosen = append(chosen, tables[i])
-	}
-	return chosen, nil
+	return tables, nil
 }
 
 // joinedLate says where each member joined a relay that already had a checkpoint. No backfill has covered its rows.

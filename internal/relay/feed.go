@@ -1,11 +1,9 @@
 package relay
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -185,49 +183,6 @@ func (f *feed) ignore(prefix []byte) {
 		f.warned = time.Now()
 		f.log.Warn("a message with the prefix outbox was not relayed; set --message-prefix outbox to relay such messages")
 	}
-}
-
-// publishRows backfills from the slot's snapshot, or after a crash from a new one.
-func (f *feed) publishRows(ctx context.Context) (err error) {
-	if f.rows == nil {
-		if f.rows, err = backfill.Open(ctx, f.server, ""); err != nil {
-			return err
-		}
-	}
-	defer f.rows.Close()
-	ctx, finish := context.WithCancelCause(ctx)
-	var pinger sync.WaitGroup
-	defer pinger.Wait()
-	defer finish(nil)
-	pinger.Go(func() { // the server ends an idle leader's session
-		for sleep(ctx, f.cfg.StallTimeout/4) {
-			if err := f.conn.Identify(context.WithoutCancel(ctx)); err != nil {
-				finish(err)
-			}
-		}
-	})
-
-	const rowsPerFlush = 256
-	position := router.Position{CommitLSN: f.from - 1}
-	for _, relation := range f.sources.Published() {
-		table, err := f.sources.Describe(ctx, f.pool, relation)
-		if err != nil {
-			return err
-		}
-		err = f.rows.Read(ctx, relation, table, f.backfill, func(event *router.Event) error {
-			event.Position, event.LSN = position, f.from
-			if position.Ordinal++; position.Ordinal%rowsPerFlush == 0 {
-				f.producer.Flush()
-			}
-			return f.publish(ctx, event, len(event.Data))
-		})
-		if err != nil {
-			return cmp.Or(context.Cause(ctx), err)
-		}
-	}
-	f.producer.Flush()
-	f.log.Info("backfilled", "rows", position.Ordinal)
-	return nil
 }
 
 func signal(c chan struct{}) {

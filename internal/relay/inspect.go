@@ -21,7 +21,7 @@ func NewInspector(sources *Sources, pool *pgxpool.Pool, conn *slot.Connection) I
 // CheckSlot reports whether a copy of this relay leads, or returns why the relay could not use its slot.
 func (i Inspector) CheckSlot(ctx context.Context) (led bool, err error) {
 	s := i.s
-	err = s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+slot.AdvisoryLocks+` AS held WHERE key = $1)`, slot.LeaderKey(s.cfg.Slot)).Scan(&led)
+	led, err = slot.IsLed(ctx, s.pool, s.cfg.Slot)
 	switch {
 	case err != nil:
 	case led:

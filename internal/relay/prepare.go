@@ -138,7 +138,7 @@ func (s *session) planBackfill(ctx context.Context, c *kafka.Checkpoint) error {
 		switch {
 		case slot.HasCode(err, "42501"):
 			return setupf("%w. Run GRANT SELECT ON %s TO the relay's role, or leave existing rows out with --backfill none", err, table.Quoted())
-		case slot.HasCode(err, "42", "22"):
+		case backfill.IsMistake(err):
 			return usagef("--backfill-where or --backfill-order-by: %w", err)
 		case err != nil:
 			return err

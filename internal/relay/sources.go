@@ -78,6 +78,29 @@ func (s *Sources) Published() []slot.Relation {
 	})
 }
 
+// choose returns the published tables of these names, or all of them if there are no names.
+func (s *Sources) choose(names []string) ([]slot.Relation, error) {
+	tables := s.Published()
+	if len(names) == 0 {
+		return tables, nil
+	}
+	var chosen []slot.Relation
+	for _, text := range names {
+		name, err := router.ParseTableName(text)
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(tables, func(table slot.Relation) bool { return table.TableName == name })
+		if i < 0 {
+			return nil, fmt.Errorf("%s is not a table that the relay publishes", name)
+		}
+		if !slices.Contains(chosen, tables[i]) {
+			chosen = append(chosen, tables[i])
+		}
+	}
+	return chosen, nil
+}
+
 // Check reports named tables that are missing, or that an existing publication would not deliver.
 // Tables that are chosen by pattern may be left out of a publication on purpose.
 func (s *Sources) Check() error {
