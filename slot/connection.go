@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ type Connection struct {
 	System System
 
 	timeout time.Duration
-	socket  *handover
+	reader  *handover
 }
 
 // System identifies a cluster and its place in history, as of the last Identify.
@@ -49,8 +50,16 @@ func (s Server) Replicate(ctx context.Context) (*Connection, error) {
 	config.RuntimeParams["replication"] = "database"
 	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // a walsender knows no other
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		c.socket = &handover{Reader: r}
-		return pgproto3.NewFrontend(c.socket, w)
+		c.reader = &handover{Reader: r}
+		return pgproto3.NewFrontend(c.reader, w)
+	}
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &socket{Conn: conn}, nil
 	}
 	// A backend that waits to create a slot does not notice a closed socket.
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {

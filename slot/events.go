@@ -62,7 +62,7 @@ func (e *Events) Next(ctx context.Context) (Step, error) {
 			return 0, fmt.Errorf("read the replication stream: %w", err)
 		}
 		if e.frame.isKeepalive {
-			e.Position, e.stream.socket.behind = e.frame.lsn, false
+			e.Position, e.stream.pacer.behind = e.frame.lsn, false
 			return Reached, nil
 		}
 		err := change.Decode(e.frame.data)
@@ -73,7 +73,6 @@ func (e *Events) Next(ctx context.Context) (Step, error) {
 		case decoder.Begin:
 			e.next = router.Source{Position: router.Position{CommitLSN: change.CommitLSN}, CommitTime: change.CommitTime, Xid: change.Xid}
 			e.Lag = e.frame.sentAt.Sub(change.CommitTime)
-			e.stream.socket.behind = e.Lag > backlogAge
 			return Began, nil
 		case decoder.Commit:
 			e.Position, e.Event.PreviousCommitLSN = change.EndLSN, change.EndLSN
@@ -109,6 +108,7 @@ func (e *Events) take(table *router.Table) Step {
 	} else {
 		e.Event.Source = e.next
 		e.next.Ordinal++
+		e.stream.pacer.behind = e.frame.sentAt.Sub(e.next.CommitTime) > backlogAge
 	}
 	e.Event.LSN, e.Event.Table, e.Event.Data, e.Size = e.frame.lsn, table, e.frame.data, e.frame.size
 	if e.Size > e.stream.maxSize {
@@ -125,7 +125,7 @@ func (e *Events) learn(ctx context.Context, relation *pglogrepl.RelationMessage)
 		e.tables[relation.RelationID] = nil
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, e.stream.socket.timeout)
+	ctx, cancel := context.WithTimeout(ctx, e.stream.pacer.timeout)
 	defer cancel()
 	table, err := Describe(ctx, e.catalog, relation)
 	e.tables[relation.RelationID] = table

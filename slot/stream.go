@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	readBufferSize = 256 << 10
 	// keptSpareSize is the largest buffer for big messages that is kept for the next one.
 	keptSpareSize = 2 << 20
 
@@ -42,7 +41,7 @@ type StreamOptions struct {
 // Stream is a started replication stream. One goroutine reads it, and another runs Report.
 type Stream struct {
 	*status
-	socket  *pacedReader
+	pacer   *pacer
 	in      *bufio.Reader
 	maxSize int
 	spare   []byte
@@ -71,7 +70,7 @@ func (c *Connection) Stream(ctx context.Context, options StreamOptions) (*Stream
 		err = PassBytesThrough(ctx, c.PgConn())
 	}
 	if err == nil {
-		c.socket.byteByByte = true
+		c.reader.byteByByte = true
 		publication := strings.ReplaceAll(Identifier(options.Publication), "'", "''")
 		err = pglogrepl.StartReplication(ctx, c.PgConn(), Identifier(options.Slot), options.From, pglogrepl.StartReplicationOptions{
 			Mode:       pglogrepl.LogicalReplication,
@@ -85,18 +84,21 @@ func (c *Connection) Stream(ctx context.Context, options StreamOptions) (*Stream
 	if err != nil {
 		return nil, err
 	}
-	socket := newPacedReader(c.socket.Reader, hijacked.Conn, c.timeout)
+	pacer, err := pace(hijacked.Conn, c.timeout)
+	if err != nil {
+		return nil, errors.Join(err, hijacked.Conn.Close())
+	}
 	return &Stream{
 		status:  newStatus(hijacked.Conn, options.From, time.Duration(senderTimeoutMillis)*time.Millisecond),
-		socket:  socket,
-		in:      bufio.NewReaderSize(socket, readBufferSize),
+		pacer:   pacer,
+		in:      bufio.NewReaderSize(c.reader.Reader, readBufferSize),
 		maxSize: options.MaxMessageSize,
 	}, nil
 }
 
 // BeforeRead sets a function that the reading goroutine calls when it has used up its buffer and may have to wait.
 // Its error ends the read.
-func (s *Stream) BeforeRead(hook func() error) { s.socket.beforeRead = hook }
+func (s *Stream) BeforeRead(hook func() error) { s.pacer.beforeRead = hook }
 
 func (s *Stream) next(f *frame) error {
 	for {
@@ -192,5 +194,5 @@ func (s *Stream) Close(stopped <-chan struct{}) {
 	farewell, _ := new(pgproto3.Terminate).Encode(s.update(false))
 	_, _ = s.conn.Write(farewell)
 	<-stopped
-	_, _ = io.Copy(io.Discard, s.socket.source)
+	_, _ = io.Copy(io.Discard, s.pacer.conn)
 }

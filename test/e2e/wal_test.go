@@ -40,7 +40,8 @@ func requireQuietOutboxReleasesWAL(t *testing.T, kafka *rig.Kafka, mebibytes int
 
 	waitForRelease(env, relay)
 	env.DB.Exec("CHECKPOINT")
-	require.LessOrEqual(t, rig.Value[int](env.DB, "SELECT count(*) FROM pg_ls_waldir()"), 5, "segments on disk")
+	kept := rig.Value[int](env.DB, "SELECT count(*) FROM pg_ls_waldir() WHERE name <= pg_walfile_name(pg_current_wal_lsn())")
+	require.LessOrEqual(t, kept, 3, "segments on disk, apart from those recycled for later")
 	require.Equal(t, 1, kafka.Count(t, env.Topic))
 }
 
