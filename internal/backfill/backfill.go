@@ -46,11 +46,12 @@ func (s Selection) order(table *router.Table) string {
 
 // Count counts the chosen rows, but no more than limit. It also shows whether the selection is valid.
 func Count(ctx context.Context, db slot.Querier, table slot.Relation, selection Selection, limit int64) (count int64, err error) {
-	selected := ""
 	if selection.OrderBy != "" {
-		selected = slot.Identifier(selection.OrderBy)
+		_, err = db.Exec(ctx, "SELECT FROM "+table.Quoted()+" ORDER BY "+slot.Identifier(selection.OrderBy)+" LIMIT 0")
 	}
-	err = db.QueryRow(ctx, "SELECT count(*) FROM (SELECT "+selected+selection.from(table)+" LIMIT $1) AS chosen", limit).Scan(&count)
+	if err == nil {
+		err = db.QueryRow(ctx, "SELECT count(*) FROM (SELECT"+selection.from(table)+" LIMIT $1) AS chosen", limit).Scan(&count)
+	}
 	if err != nil {
 		return 0, fmt.Errorf("count the rows of %s: %w", table, err)
 	}

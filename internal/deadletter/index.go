@@ -121,7 +121,7 @@ func (x *index) healed(delivered []*letter) {
 		return
 	}
 	for _, l := range x.letters {
-		if causes[l.cause] {
+		if causes[l.cause] && !l.inFlight {
 			x.makeDue(l)
 		}
 	}
@@ -171,7 +171,8 @@ func (x *index) take(horizon router.Position, maxLetters int, maxBytesInFlight i
 			if ready = first.due || first.isWaiting(); !ready || first.position.Compare(horizon) > 0 {
 				break
 			}
-			first.inFlight, queue.trying, queue.letters, ready = true, !first.isWaiting(), queue.letters[1:], false
+			first.inFlight, first.due = true, false
+			queue.trying, queue.letters, ready = !first.isWaiting(), queue.letters[1:], false
 			taken, x.bytesInFlight = append(taken, first), x.bytesInFlight+first.size
 		}
 		if queue != nil && len(queue.letters) == 0 && !queue.trying {

@@ -65,10 +65,11 @@ func (k *Keeper) park(ctx context.Context, parked []kafka.Parked) error {
 		}
 		k.index.remove(old)
 		again := newLetter(old.id, event)
+		again.due, again.asked = old.due, old.due && old.asked // an attempt that began before the request does not count
 		k.index.add(again)
 		if old.discarded {
 			discarded = append(discarded, again)
-		} else if old.asked || again.cause != old.cause || again.key != old.key {
+		} else if old.asked && !again.asked || again.cause != old.cause || again.key != old.key {
 			changed = append(changed, event)
 		}
 	}
@@ -169,6 +170,7 @@ func (k *Keeper) takeRequests(ctx context.Context) error {
 			k.index.makeDue(l)
 		case l.inFlight:
 			l.discarded = true
+			k.Producer.Discard(id)
 		default:
 			discarded = append(discarded, l)
 		}

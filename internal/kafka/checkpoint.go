@@ -46,7 +46,9 @@ type Checkpoint struct {
 	Publication uint32            `json:"publication"`
 	Members     map[string]uint32 `json:"members,omitempty"`
 	VerifiedLSN pglogrepl.LSN     `json:"verified_lsn"`
-	// Unreadable means that the slot holds changes from a time when the publication did not exist.
+	// Interrupted says how the publication has failed since, until that gap is accepted.
+	Interrupted string `json:"interrupted,omitempty"`
+	// Unreadable means that the slot may hold changes from a time when the publication did not exist.
 	Unreadable bool `json:"unreadable,omitempty"`
 
 	// The choice of rows, while the phase is Creating or Backfilling.

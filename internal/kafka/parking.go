@@ -45,6 +45,8 @@ type parking struct {
 	held map[Key]int
 	// refused holds the keys that had an event refused since the last Collect.
 	refused map[Key]struct{}
+	// discarded holds the letters that an operator has given up while they were being retried.
+	discarded map[int64]struct{}
 	// horizon is the position up to which the stream has been appended.
 	horizon               router.Position
 	roomEvents, roomBytes int64
@@ -54,7 +56,7 @@ type parking struct {
 }
 
 func newParking() parking {
-	return parking{wake: make(chan struct{}, 1), held: map[Key]int{}, refused: map[Key]struct{}{}}
+	return parking{wake: make(chan struct{}, 1), held: map[Key]int{}, refused: map[Key]struct{}{}, discarded: map[int64]struct{}{}}
 }
 
 func (k *parking) verdict(e *entry, refusal *Refusal) *Refusal {
@@ -87,6 +89,7 @@ func (k *parking) hold(key Key, change int) {
 }
 
 func (k *parking) deliver(letter int64) {
+	delete(k.discarded, letter)
 	k.delivered, k.fresh = append(k.delivered, letter), append(k.fresh, letter)
 	signal(k.wake)
 }
@@ -104,6 +107,7 @@ func (p *Producer) park(e *entry, refusal *Refusal) {
 	case e.needsRoom():
 		k.roomEvents, k.roomBytes = k.roomEvents-1, k.roomBytes-int64(len(e.source.Data))
 	}
+	delete(k.discarded, e.letter)
 	key := e.key()
 	k.hold(key, 1)
 	// A new event that merely waits comes after all that are parked. Any other may come before them.
@@ -153,6 +157,14 @@ func (p *Producer) Hold(key Key, letters int, roomEvents, roomBytes int64) {
 	p.parking.roomEvents += roomEvents
 	p.parking.roomBytes += roomBytes
 	p.changed.Broadcast()
+}
+
+// Discard says that a letter which is being retried holds nothing back if it is refused again. Otherwise a full
+// table, with no room for the events behind it, could not be freed by discarding it.
+func (p *Producer) Discard(letter int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.parking.discarded[letter] = struct{}{}
 }
 
 // Retry is a dead letter that has been routed again.

@@ -45,6 +45,9 @@ func (e *entry) explain(refusal *Refusal) error {
 func (p *Producer) refuse(t *topic, queue *[]*entry, refusal *Refusal) bool {
 	first := (*queue)[0]
 	key := first.key()
+	if _, discarded := p.parking.discarded[first.letter]; discarded {
+		key = NoKey
+	}
 	follows := func(e *entry) bool {
 		return e == first || key != NoKey && string(e.record.Key) == string(first.record.Key) && e.key() == key
 	}

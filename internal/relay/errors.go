@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/IBM/sarama"
-	"github.com/jackc/pglogrepl"
 
 	"cdc-relay/internal/kafka"
 	"cdc-relay/slot"
@@ -27,27 +26,6 @@ func usagef(format string, args ...any) error {
 
 func setupf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", errSetup, fmt.Errorf(format, args...))
-}
-
-// gap is an ErrGap with its range.
-type gap struct {
-	what     string
-	from, to pglogrepl.LSN // to is 0 where positions cannot be compared
-	// keepsSlot means that the slot can still be read from where it is.
-	keepsSlot bool
-	advice    string
-}
-
-func (g *gap) Is(target error) bool { return target == ErrGap }
-
-func (g *gap) Error() string {
-	span := fmt.Sprintf("after %s", g.from)
-	if g.to != 0 {
-		span = fmt.Sprintf("between %s and %s", g.from, g.to)
-	}
-	return fmt.Sprintf("%s: %s. Events committed %s may not have reached Kafka. %s"+
-		"To go on without them, run cdc-relay setup --accept-gap with the same settings and start the relay again; "+
-		"cdc-relay backfill then republishes rows that are still in the table", ErrGap, g.what, span, g.advice)
 }
 
 // kafkaError marks an error as Kafka's rather than PostgreSQL's.

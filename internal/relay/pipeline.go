@@ -92,8 +92,8 @@ func (s *session) relay(ctx context.Context) error {
 	p.closeStream()
 	p.workers.Wait()
 	s.leading.Store(nil)
-	if errors.Is(reason, slot.ErrPublicationMissing) {
-		return p.recordUnreadable(ctx)
+	if err := p.explainGap(ctx, reason); err != nil {
+		return err
 	}
 	return watch.explain(reason)
 }
@@ -195,29 +195,6 @@ func (p *pipeline) closeStream() {
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
-}
-
-// recordUnreadable lets setup --accept-gap know that this slot must be replaced.
-func (p *pipeline) recordUnreadable(ctx context.Context) error {
-	g := &gap{what: slot.ErrPublicationMissing.Error(), from: p.confirmed}
-	if p.noCheckpoint != "" {
-		g.advice = "Drop the slot first. "
-		return g
-	}
-	// A new producer, since this one may have a transaction open.
-	p.producer.Close()
-	err := p.newProducer(ctx)
-	if err == nil {
-		err = p.readCheckpoint(ctx, false)
-	}
-	if err == nil && p.checkpoint != nil {
-		p.checkpoint.Unreadable = true
-		err = p.claimCheckpoint(ctx)
-	}
-	if err != nil {
-		return err // the next session meets the same changes
-	}
-	return g
 }
 
 func (p *pipeline) describe() *Leading {

@@ -29,47 +29,75 @@ func (s *session) prepare(ctx context.Context, options SetupOptions) error {
 	if err := s.extendPublication(ctx); err != nil {
 		return err
 	}
-	isFirstStart := s.checkpoint == nil || s.checkpoint.Phase == kafka.Creating && s.checkpoint.SystemID == s.conn.System.ID
-	if options.Resume {
+	c := s.checkpoint
+	isSameCluster := c != nil && c.SystemID == s.conn.System.ID
+	switch {
+	case options.Resume && (c == nil || c.Phase != kafka.Drained):
+		return usagef("--resume needs a checkpoint that cdc-relay setup --drain has written, and no relay may run in between")
+	case options.Resume && (!isSameCluster || found == nil): // else nothing was upgraded, and the slot has it all
 		return s.resume(ctx, found)
-	}
-	if isFirstStart {
+	case c == nil || c.Phase == kafka.Creating && isSameCluster:
 		return s.start(ctx, found, options)
 	}
+	return s.succeed(ctx, found, options)
+}
 
+// succeed goes on from an earlier leader's checkpoint, unless there is a gap.
+func (s *session) succeed(ctx context.Context, found *slot.Slot, options SetupOptions) (err error) {
 	// This also shows that we still led after reading the checkpoint, so that any later leader's term is higher.
 	if err := s.conn.Identify(ctx); err != nil {
 		return err
 	}
+	c := s.checkpoint
 	e := evidence{system: s.conn.System, slotName: s.cfg.Slot, slot: found, sources: s.sources.names()}
-	if s.checkpoint.Timeline != e.system.Timeline {
+	if c.Timeline != e.system.Timeline {
 		if e.switchPoints, err = s.conn.SwitchPoints(ctx); err != nil {
 			return err
 		}
 	}
-	position, slotGap := judge(s.checkpoint, e)
-	publicationGap := s.sources.compare(s.checkpoint)
-	if publicationGap != nil {
-		publicationGap.to = e.system.Flushed
+	position, slotGap := judge(c, e)
+	publicationGap := s.sources.compare(c)
+	g := cmp.Or(slotGap, publicationGap)
+	if g != nil && c.Phase == kafka.Backfilling {
+		g.advice += "The rows from before the slot may be missing too, as their backfill had not finished. "
 	}
-	switch g := cmp.Or(slotGap, publicationGap); {
+	switch {
 	case g != nil && options.AcceptGap:
 		s.log.Warn("accepting a gap", "gap", g.what, "from", g.from)
-		keepsSlot := found != nil && found.Invalidated == "" && (publicationGap == nil || publicationGap.keepsSlot)
+		// What the checkpoint says of a publication holds only for the slot that it was read through.
+		isOtherSlot := c.SystemID != e.system.ID || c.Database != e.system.Database || c.Slot != s.cfg.Slot
+		isReadable := publicationGap == nil || publicationGap.keepsSlot || isOtherSlot && s.sources.Publication != nil
+		keepsSlot := found != nil && found.Invalidated == "" && isReadable
 		if keepsSlot && slotGap != nil {
 			position = found.Confirmed
 		}
 		return s.acceptGap(ctx, found, keepsSlot, position)
+	case g != nil && g.keepsSlot: // the others leave their own trace, or may be a mistake in the config
+		return s.recordGap(ctx, g)
 	case g != nil:
 		return g
 	}
 	if err := s.checkSources(ctx); err != nil {
 		return err
 	}
-	if s.checkpoint.LSN = position; s.checkpoint.Phase == kafka.Drained {
-		s.checkpoint.Phase, s.checkpoint.DrainedXid = kafka.Streaming, 0
+	switch c.LSN = position; {
+	case c.Phase == kafka.Drained:
+		c.Phase, c.DrainedXid = kafka.Streaming, 0
+	case c.Phase == kafka.Backfilling && s.reviseBackfill():
+		return s.useSlot(ctx, position)
 	}
 	return s.beginTerm(ctx)
+}
+
+// reviseBackfill lets the config correct the choice of an unfinished backfill, and reports whether it has.
+func (s *session) reviseBackfill() bool {
+	c, before := s.checkpoint, selection(s.checkpoint)
+	if s.cfg.Backfill == "none" {
+		c.EndBackfill()
+		return true
+	}
+	c.BackfillWhere, c.BackfillOrderBy = cmp.Or(s.cfg.BackfillWhere, c.BackfillWhere), cmp.Or(s.cfg.BackfillOrderBy, c.BackfillOrderBy)
+	return selection(c) != before
 }
 
 func (s *session) checkSources(ctx context.Context) error {
@@ -87,7 +115,7 @@ func (s *session) beginTerm(ctx context.Context) error {
 	c, system := s.checkpoint, s.conn.System
 	c.Succeed(system.Clock)
 	c.SystemID, c.Timeline, c.Database, c.Slot = system.ID, system.Timeline, system.Database, s.cfg.Slot
-	c.ExactlyOnce, c.VerifiedLSN, c.Unreadable = s.cfg.ExactlyOnce, c.LSN, false
+	c.ExactlyOnce, c.VerifiedLSN, c.Interrupted, c.Unreadable = s.cfg.ExactlyOnce, c.LSN, "", false
 	s.sources.remember(c)
 	return s.claimCheckpoint(ctx)
 }
@@ -99,7 +127,7 @@ func (s *session) start(ctx context.Context, found *slot.Slot, options SetupOpti
 	}
 	planned := cmp.Or(s.checkpoint, &kafka.Checkpoint{})
 	if found != nil && (found.Invalidated != "" || s.sources.Publication == nil) && !options.AcceptGap {
-		g := &gap{what: fmt.Sprintf("the slot %q exists without the publication %q", s.cfg.Slot, s.cfg.Publication), from: found.Confirmed, to: s.conn.System.Flushed}
+		g := &gap{what: fmt.Sprintf("the slot %q exists without the publication %q", s.cfg.Slot, s.cfg.Publication), from: found.Confirmed}
 		if g.advice = "If the publication has another name, set --publication. "; found.Invalidated != "" {
 			g.what, g.advice = fmt.Sprintf("the server has invalidated the slot %q (%s)", s.cfg.Slot, found.Invalidated), ""
 		}

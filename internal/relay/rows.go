@@ -67,6 +67,9 @@ func (f *feed) publishRows(ctx context.Context) (err error) {
 		}
 		return f.publish(ctx, event, len(event.Data))
 	})
+	if backfill.IsMistake(err) && (f.backfill.Where != "" || f.backfill.OrderBy != "") {
+		return usagef("--backfill-where or --backfill-order-by: %w", err)
+	}
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}

@@ -176,15 +176,15 @@ func (s *Sources) compare(checkpoint *kafka.Checkpoint) *gap {
 		return lost(false, "the publication %q is gone", s.cfg.Publication)
 	case p.OID != checkpoint.Publication:
 		return lost(false, "the publication %q is not the one that the relay has been reading", p.Name)
-	case checkpoint.Unreadable:
-		return lost(false, "%s", slot.ErrPublicationMissing)
+	case checkpoint.Interrupted != "":
+		return lost(!checkpoint.Unreadable, "%s", checkpoint.Interrupted)
 	case !p.Inserts && len(checkpoint.Members) > 0:
-		return lost(true, "the publication %q no longer publishes inserts", p.Name)
+		return lost(true, "the publication %q stopped publishing inserts", p.Name)
 	}
 	for _, name := range s.watched() {
 		before, wasMember := checkpoint.Members[name.String()]
 		if now, isMember := s.Publication.Members[name]; wasMember && (!isMember || now.Membership != before) {
-			return lost(true, "the table %s has left the publication %q, or was dropped or renamed", name, s.Publication.Name)
+			return lost(true, "the table %s left the publication %q, or was dropped or renamed", name, s.Publication.Name)
 		}
 	}
 	return nil
