@@ -23,7 +23,7 @@ type coordinator struct {
 	address string // empty until it is found
 }
 
-// call repeats a request until the coordinator has accepted it or refused it for good. All of them are idempotent.
+// call repeats a request until the coordinator has accepted it or refused it for good.
 func (c *coordinator) call(ctx context.Context, request func(address string) error) error {
 	_, err := retry(ctx, c.cluster, func() (none struct{}, err error) {
 		if c.address == "" {

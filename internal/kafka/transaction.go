@@ -2,12 +2,14 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/cenkalti/backoff/v5"
 )
 
 // transactions numbers the producer's Kafka transactions. Entries join the open one, while only those of the sending
@@ -162,7 +164,15 @@ func (p *Producer) commit(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { p.fail(context.Cause(ctx)) })()
 	p.transactions.inUse.Lock()
 	defer p.transactions.inUse.Unlock()
-	if !p.coordinate("commit a transaction", func(address string) error { return p.end(p.ctx, address, true) }) {
+	committed := p.coordinate("commit a transaction", func(address string) error {
+		err := p.end(p.ctx, address, true)
+		if _, answered := errors.AsType[sarama.KError](err); err != nil && !answered {
+			// The request may still arrive, and would then commit half of a later transaction. A new epoch rules that out.
+			return backoff.Permanent(err)
+		}
+		return err
+	})
+	if !committed {
 		return p.Err()
 	}
 	p.mu.Lock()

@@ -178,9 +178,7 @@ func (c *chaos) findLeader(except ...*member) (leader *member) {
 func (c *chaos) settle() {
 	c.WaitConfirmed()
 	rig.Eventually(c.t, "the dead letters that can heal are published", func() bool {
-		if c.letters("reason = 'too-large'") > 0 {
-			c.discard("too-large")
-		}
+		c.discard("too-large")
 		return c.letters("reason NOT IN ('malformed', 'invalid-topic')") == 0
 	})
 }

@@ -188,7 +188,11 @@ func (w *workload) letters(condition string) int {
 // discard drops the dead letters that have a reason.
 func (w *workload) discard(reason string) {
 	w.t.Helper()
-	w.DB.Exec(`UPDATE cdc_relay.dead_letters SET state = 'discarded', request = 'discard' WHERE state = 'parked' AND reason = $1`, reason)
+	ids := rig.Values[string](w.DB, "SELECT id::text FROM cdc_relay.dead_letters WHERE state = 'parked' AND reason = $1", reason)
+	if len(ids) > 0 {
+		result := w.Run(append([]string{"dead-letters", "discard"}, ids...)...)
+		require.Zero(w.t, result.Code, result.Output)
+	}
 }
 
 // require waits until all commits are confirmed, and fails on all that the mode rules out.
