@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"cdc-relay/internal/config"
@@ -32,12 +33,20 @@ func (v *checkVerb) Run(ctx context.Context, cfg *config.Config) error {
 	}
 	var verdict error
 	if report.Has(preflight.Gap) {
-		verdict = relay.ErrGap
+		verdict = fmt.Errorf("%w; follow the steps under GAP", relay.ErrGap)
 	} else if report.Has(preflight.Error) {
 		verdict = errors.New("the relay cannot work until the errors are fixed")
 	}
 	if v.JSON {
 		return errors.Join(verdict, printJSON(map[string]any{"ok": verdict == nil, "findings": report}))
 	}
-	return errors.Join(verdict, report.Print(os.Stdout))
+	if err := report.Print(os.Stdout); err != nil || verdict != nil {
+		return errors.Join(verdict, err)
+	}
+	conclusion := "The relay can run."
+	if report.Has(preflight.Warning) {
+		conclusion = "The relay can run, with the risks that the warnings name."
+	}
+	_, err = fmt.Println("\n" + conclusion)
+	return err
 }

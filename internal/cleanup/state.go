@@ -13,8 +13,14 @@ import (
 // SQLSTATEs.
 const (
 	insufficientPrivilege = "42501"
+	undefinedColumn       = "42703"
+	undefinedOperator     = "42883"
+	noReplicaIdentity     = "55000"
 	lockNotAvailable      = "55P03"
 )
+
+// StateTables lists the tables of CreateSQL. All relays of a database share them.
+const StateTables = "cdc_relay.cleanup_marks, cdc_relay.cleanup_doubts"
 
 // CreateSQL creates cleanup's tables in the state schema.
 const CreateSQL = `CREATE TABLE IF NOT EXISTS cdc_relay.cleanup_marks (
@@ -34,21 +40,74 @@ CREATE TABLE IF NOT EXISTS cdc_relay.cleanup_doubts (
     PRIMARY KEY (relay, relation)
 )`
 
+// stateAccess says what there is of cleanup's state, and what the role may do with it.
+type stateAccess struct {
+	hasSchema, hasTables bool
+	mayWrite, mayCreate  bool
+	role                 string // quoted
+}
+
+func findState(ctx context.Context, db slot.Querier) (a stateAccess, err error) {
+	err = db.QueryRow(ctx, `
+		SELECT n.oid IS NOT NULL, count(c.oid) = 2,
+		       coalesce(has_schema_privilege(n.oid, 'USAGE') AND bool_and((
+		           SELECT bool_and(has_table_privilege(c.oid, privilege)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) AS privilege)), false),
+		       coalesce(has_schema_privilege(n.oid, 'USAGE') AND has_schema_privilege(n.oid, 'CREATE'),
+		                has_database_privilege(current_database(), 'CREATE')),
+		       quote_ident(current_user)
+		FROM (SELECT) AS one
+		LEFT JOIN pg_namespace AS n ON nspname = $1
+		LEFT JOIN pg_class AS c ON relnamespace = n.oid AND relname IN ('cleanup_marks', 'cleanup_doubts')
+		GROUP BY n.oid`, slot.StateSchema).Scan(&a.hasSchema, &a.hasTables, &a.mayWrite, &a.mayCreate, &a.role)
+	return a, err
+}
+
+// missingGrant returns the SQL that lets the role keep its state, or "" if it can.
+func (a stateAccess) missingGrant() string {
+	switch {
+	case a.hasTables && a.mayWrite, !a.hasTables && a.mayCreate:
+		return ""
+	case a.hasTables:
+		return GrantSQL(a.role)
+	case a.hasSchema:
+		return fmt.Sprintf("GRANT USAGE, CREATE ON SCHEMA %s TO %s", slot.StateSchema, a.role)
+	}
+	return fmt.Sprintf("CREATE SCHEMA %s AUTHORIZATION %s", slot.StateSchema, a.role)
+}
+
+// GrantSQL lets a role, whose name is quoted, use state tables that it does not own.
+func GrantSQL(role string) string {
+	return fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %[2]s", slot.StateSchema, role, StateTables)
+}
+
 // createState looks before it creates, because IF NOT EXISTS also needs the right to create.
 func createState(ctx context.Context, db slot.Querier) error {
-	var hasSchema, hasTables bool
-	err := db.QueryRow(ctx, `SELECT to_regnamespace($1) IS NOT NULL, to_regclass($1 || '.cleanup_doubts') IS NOT NULL`,
-		slot.StateSchema).Scan(&hasSchema, &hasTables)
-	if err == nil && !hasTables {
-		sql := fmt.Sprintf("SELECT pg_advisory_xact_lock(%d);", slot.LockKey("schema")) // against other relays of the database
-		if !hasSchema {
-			sql += "CREATE SCHEMA IF NOT EXISTS " + slot.StateSchema + ";"
-		}
-		_, err = db.Exec(ctx, sql+CreateSQL)
+	access, err := findState(ctx, db)
+	switch {
+	case err != nil:
+		return err
+	case access.missingGrant() != "":
+		return fmt.Errorf("the role may not keep cleanup's state. Run %s", access.missingGrant())
+	case access.hasTables:
+		return nil
 	}
-	if slot.HasCode(err, insufficientPrivilege) {
-		return fmt.Errorf("%w. Cleanup keeps its state in the schema %s: create that, and grant USAGE and CREATE on it", err, slot.StateSchema)
+	sql := fmt.Sprintf("SELECT pg_advisory_xact_lock(%d);", slot.LockKey("schema")) // against other relays of the database
+	if !access.hasSchema {
+		sql += "CREATE SCHEMA IF NOT EXISTS " + slot.StateSchema + ";"
 	}
+	_, err = db.Exec(ctx, sql+CreateSQL)
+	return err
+}
+
+// Forget deletes a relay's state, so that a later relay of that name does not trust what this one saw.
+func Forget(ctx context.Context, db slot.Querier, relay string) error {
+	access, err := findState(ctx, db)
+	if err != nil || !access.hasTables || !access.mayWrite {
+		return err
+	}
+	_, err = db.Exec(ctx, `
+		WITH marks AS (DELETE FROM cdc_relay.cleanup_marks WHERE relay = $1)
+		DELETE FROM cdc_relay.cleanup_doubts WHERE relay = $1`, relay)
 	return err
 }
 

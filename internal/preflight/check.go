@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"cdc-relay/internal/cleanup"
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/deadletter"
 	"cdc-relay/internal/kafka"
@@ -94,7 +95,9 @@ func (c *checker) checkPostgres(ctx context.Context) (err error) {
 		return err
 	}
 	c.inspector = relay.NewInspector(c.sources, c.pool, c.replication)
-	for _, check := range []func(context.Context) error{c.checkTables, c.checkPublication, c.checkSlot, c.checkDeadLetters, c.checkMessages, c.checkFailover} {
+	for _, check := range []func(context.Context) error{
+		c.checkTables, c.checkPublication, c.checkSlot, c.checkDeadLetters, c.checkCleanup, c.checkMessages, c.checkFailover,
+	} {
 		if err := check(ctx); err != nil {
 			return err
 		}
@@ -151,4 +154,24 @@ func (c *checker) checkDeadLetters(ctx context.Context) error {
 		c.add("dead letters", Warning, "the role may not write "+deadletter.Table+", so one event that cannot be published would block all others", access.Grant+";")
 	}
 	return nil
+}
+
+// checkCleanup gives only warnings, since events flow whatever becomes of cleanup.
+func (c *checker) checkCleanup(ctx context.Context) error {
+	if c.cfg.CleanupAfter == 0 {
+		return nil
+	}
+	tables, err := c.sources.ToClean()
+	if err != nil {
+		c.add("cleanup", Warning, err.Error(), "Correct --cleanup-table.")
+		return nil
+	}
+	obstacles, err := cleanup.Rehearse(ctx, c.pool, c.cfg.Cleanup, tables)
+	for _, obstacle := range obstacles {
+		c.add("cleanup", Warning, obstacle.Problem, obstacle.Fix)
+	}
+	if err == nil && len(obstacles) == 0 {
+		c.add("cleanup", OK, fmt.Sprintf("published rows will be deleted after %v", c.cfg.CleanupAfter))
+	}
+	return err
 }

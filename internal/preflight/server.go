@@ -22,7 +22,7 @@ const (
 type server struct {
 	Version                int
 	Role, Database         string
-	MayCreate              bool
+	MayCreate, Superuser   bool
 	FreeSlots, FreeSenders int
 	Settings               map[string]string
 }
@@ -30,6 +30,8 @@ type server struct {
 const serverQuery = `
 select current_setting('server_version_num')::int / 10000, quote_ident(current_user), quote_ident(current_database()),
 	has_database_privilege(current_database(), 'create'),
+	exists (select from pg_roles where pg_has_role(oid, 'usage')
+		and (rolsuper and rolname = current_user or rolname in ('rds_superuser', 'cloudsqlsuperuser', 'azure_pg_admin'))),
 	current_setting('max_replication_slots')::int - (select count(*) from pg_replication_slots),
 	current_setting('max_wal_senders')::int - (select count(*) from pg_stat_replication),
 	(select jsonb_object_agg(name, current_setting(name)) from pg_settings where name in (

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"cdc-relay/decoder"
+	"cdc-relay/internal/config"
 	"cdc-relay/router"
 	"cdc-relay/slot"
 )
@@ -154,15 +155,21 @@ func (c *checker) checkMissingPublication(ctx context.Context, tables []slot.Rel
 			obstacle = fmt.Sprintf("%s belongs to %s", table, rights.Owner)
 		}
 	}
-	create := slot.CreatePublicationSQL(c.cfg.Publication, tables) + ";"
-	switch {
+	if rule := c.cfg.Publish; rule != nil && rule.Tables == config.AllTables && !c.server.Superuser {
+		obstacle = "one of all tables needs a superuser"
+	}
+	create, err := c.sources.PublicationSQL(ctx, c.pool)
+	if err != nil {
+		return err
+	}
+	switch create += ";"; {
 	case c.slot != nil:
 		c.add("publication", Error, c.cfg.Publication+" does not exist, though the slot does, and a slot cannot be read with a younger publication",
 			"Give the slot's own publication with --publication. If that is gone, run cdc-relay setup --accept-gap.")
 	case !c.cfg.CreatePublication:
 		c.add("publication", Error, c.cfg.Publication+" does not exist, and create-publication is off", create)
 	case obstacle != "":
-		c.add("publication", Error, c.cfg.Publication+" does not exist, and the relay cannot create it: "+obstacle, create+" -- as the tables' owner")
+		c.add("publication", Error, c.cfg.Publication+" does not exist, and the relay cannot create it: "+obstacle, create+" -- as an administrator")
 	default:
 		c.add("publication", OK, c.cfg.Publication+" will be created")
 	}

@@ -12,8 +12,8 @@ import (
 	"cdc-relay/slot"
 )
 
-// toClean returns the outboxes that the config wants cleaned up, or an error if one of them is not relayed.
-func (s *Sources) toClean() ([]slot.Relation, error) {
+// ToClean returns the outboxes that the config wants cleaned up, or an error if one of them is not relayed.
+func (s *Sources) ToClean() ([]slot.Relation, error) {
 	tables, err := s.choose(s.cfg.CleanupTable)
 	if err != nil {
 		return nil, fmt.Errorf("cleanup-table: %w", err)
@@ -60,7 +60,7 @@ func cleanupTables(ctx context.Context, db slot.Querier, cfg *config.Config, rou
 	if lost := sources.compare(c); lost != nil {
 		return nil, lost
 	}
-	relations, err := sources.toClean()
+	relations, err := sources.ToClean()
 	if err != nil {
 		return nil, err
 	}

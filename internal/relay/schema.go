@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"cdc-relay/internal/cleanup"
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/deadletter"
 	"cdc-relay/router"
@@ -76,6 +77,10 @@ func SetupSQL(cfg *config.Config) (string, error) {
 	var sql strings.Builder
 	fmt.Fprintf(&sql, "-- Run this as an administrator in the database %q. It needs wal_level = logical.\n\n", cmp.Or(server.Database, server.User))
 	fmt.Fprintf(&sql, "-- On RDS and Aurora, grant rds_replication to the role instead.\nALTER ROLE %s REPLICATION;\n\n", role)
+	privileges := "SELECT"
+	if cfg.CleanupAfter > 0 {
+		privileges = "SELECT, DELETE"
+	}
 	var tables []slot.Relation
 	for _, name := range routing.named {
 		table := slot.Relation{TableName: name}
@@ -83,7 +88,7 @@ func SetupSQL(cfg *config.Config) (string, error) {
 		if create := routing.standardTableSQL(name); create != "" {
 			fmt.Fprintf(&sql, "%s;\n", create)
 		}
-		fmt.Fprintf(&sql, "GRANT USAGE ON SCHEMA %s TO %s;\nGRANT SELECT ON %s TO %[2]s;\n\n", slot.Identifier(name.Schema), role, table.Quoted())
+		fmt.Fprintf(&sql, "GRANT USAGE ON SCHEMA %s TO %s;\nGRANT %s ON %s TO %[2]s;\n\n", slot.Identifier(name.Schema), role, privileges, table.Quoted())
 	}
 	if routing.outbox != nil {
 		fmt.Fprintf(&sql, "%s;\n\n", slot.CreatePublicationSQL(cfg.Publication, tables))
@@ -92,6 +97,9 @@ func SetupSQL(cfg *config.Config) (string, error) {
 	}
 	fmt.Fprintf(&sql, "%s%s;\n\n", deadletter.SchemaSQL,
 		fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;\nGRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %[2]s", slot.StateSchema, role, deadletter.Table))
+	if cfg.CleanupAfter > 0 {
+		fmt.Fprintf(&sql, "%s;\n%s;\n\n", cleanup.CreateSQL, cleanup.GrantSQL(role))
+	}
 	fmt.Fprintf(&sql, "-- The relay creates its slot at the first start, and publishes the rows that exist by then. This would skip them:\n"+
 		"-- SELECT pg_create_logical_replication_slot('%s', 'pgoutput');\n", cfg.Slot)
 	return sql.String(), nil

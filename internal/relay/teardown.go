@@ -7,12 +7,13 @@ import (
 	"slices"
 
 	"cdc-relay/internal/backfill"
+	"cdc-relay/internal/cleanup"
 	"cdc-relay/internal/deadletter"
 	"cdc-relay/internal/kafka"
 	"cdc-relay/slot"
 )
 
-// Teardown removes the checkpoint, the slot, the relay's dead letters, and what no other relay can be using.
+// Teardown removes the checkpoint, the slot, the relay's rows in the state schema, and what no other relay can be using.
 // It refuses while a relay runs. Unless forced, it also refuses wherever it could discard an event.
 func (r *Relay) Teardown(ctx context.Context, force bool) (err error) {
 	s := &session{Relay: r}
@@ -126,6 +127,9 @@ func (s *session) dropObjects(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := cleanup.Forget(ctx, s.pool, s.cfg.Name); err != nil {
+		return err
+	}
 
 	var errs []error
 	drop := func(what, sql, reasonToKeep string) {
@@ -151,12 +155,12 @@ func (s *session) dropObjects(ctx context.Context) error {
 		}
 		drop("publication", "DROP PUBLICATION "+slot.Identifier(s.cfg.Publication), reason)
 	}
-	if access.Exists {
+	if access.SchemaExists {
 		reason, inUse := "", true
-		if err := s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+deadletter.Table+`)`).Scan(&inUse); err != nil || inUse {
+		if access.Exists && (s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+deadletter.Table+`)`).Scan(&inUse) != nil || inUse) {
 			reason = "it may hold another relay's dead letters"
 		}
-		drop("state schema", "DROP TABLE "+deadletter.Table+"; DROP SCHEMA "+slot.StateSchema, reason)
+		drop("state schema", fmt.Sprintf("DROP TABLE IF EXISTS %s, %s; DROP SCHEMA %s", deadletter.Table, cleanup.StateTables, slot.StateSchema), reason)
 	}
 	return errors.Join(errs...)
 }
