@@ -39,6 +39,7 @@ type Health struct {
 
 // OpenTransaction is a transaction that has written, in any database. No slot can release the WAL after its start.
 type OpenTransaction struct {
+	XID         uint32 `json:"xid"`
 	Description string `json:"description"`
 	// AgeSeconds is nil for another role's transaction, unless this role has pg_read_all_stats.
 	AgeSeconds *float64 `json:"age_seconds,omitempty"`
@@ -76,7 +77,8 @@ select clock_timestamp(), (wal.lsn - '0/0')::bigint,
 		'safe_wal_bytes', s.safe_wal_size,
 		'survives_failover', (to_jsonb(s)->>'failover')::bool and current_setting('synchronized_standby_slots', true) <> '')
 		from pg_replication_slots s where slot_name = $1 and database = current_database()),
-	(select jsonb_build_object('description', description, 'age_seconds', extract(epoch from clock_timestamp() - started))
+	(select jsonb_build_object('xid', xid::text::bigint, 'description', description,
+			'age_seconds', extract(epoch from clock_timestamp() - started))
 		from writers order by age(xid) desc limit 1)
 from wal`
 

@@ -13,6 +13,7 @@ import (
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/ops"
 	"cdc-relay/internal/relay"
+	"cdc-relay/slot"
 )
 
 func init() { register("status", "Show the slot's health, also when no relay runs.", &statusVerb{}) }
@@ -38,6 +39,10 @@ func (v *statusVerb) Run(ctx context.Context, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
+	led, err := slot.IsLed(ctx, pool, cfg.Slot)
+	if err != nil {
+		return err
+	}
 
 	var verdict error
 	var summary string
@@ -48,8 +53,10 @@ func (v *statusVerb) Run(ctx context.Context, cfg *config.Config) error {
 		summary, verdict = "PostgreSQL has invalidated the slot.", fmt.Errorf("%w: cdc-relay check gives the steps to recover", relay.ErrGap)
 	case health.Active:
 		summary = "The slot is in use by " + health.Holder + "."
+	case led:
+		summary = "A relay leads but does not stream yet: it is starting, or publishing the rows that were already there."
 	default:
-		summary = "Nothing reads the slot, so events wait and its WAL grows. Start a relay, or run cdc-relay teardown."
+		summary = "Nothing reads the slot, so events wait and its WAL grows. No relay runs, or none can work: cdc-relay check tells why."
 	}
 	if v.JSON {
 		return errors.Join(verdict, printJSON(struct {

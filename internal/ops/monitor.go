@@ -12,6 +12,7 @@ import (
 
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/relay"
+	"cdc-relay/slot"
 )
 
 const (
@@ -41,6 +42,7 @@ type Monitor struct {
 	backlog backlog
 	density density
 	history []Point
+	writer  sighting
 	// clockOffset is how far the database's clock, which dates the commits, is ahead of this one.
 	clockOffset time.Duration
 }
@@ -86,6 +88,9 @@ func (m *Monitor) Status(ctx context.Context) *Status {
 	state := m.sources.State()
 	status.Time = time.Now()
 	status.addState(state)
+	if status.Statistics != nil {
+		m.writer.date(status.OldestWriter, status.Time)
+	}
 	m.estimateBacklog(status, state.Leading)
 	if leading := state.Leading; leading != nil && !leading.OldestUnpublished.IsZero() {
 		status.OldestUnpublishedSeconds = new(max(status.Time.Add(m.clockOffset).Sub(leading.OldestUnpublished).Seconds(), 0))
@@ -127,6 +132,23 @@ func (m *Monitor) estimateBacklog(status *Status, leading *relay.Leading) {
 	}
 	if known {
 		status.PendingEvents = new(math.Round(inFlight + unread))
+	}
+}
+
+// sighting is when a transaction was first seen to be the oldest.
+type sighting struct {
+	xid uint32
+	at  time.Time
+}
+
+// date gives a transaction whose start the role may not see the time for which it is known to have been open.
+func (s *sighting) date(writer *slot.OpenTransaction, now time.Time) {
+	switch {
+	case writer == nil || writer.AgeSeconds != nil:
+	case writer.XID == s.xid:
+		writer.AgeSeconds = new(now.Sub(s.at).Seconds())
+	default:
+		*s = sighting{writer.XID, now}
 	}
 }
 

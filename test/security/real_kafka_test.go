@@ -144,6 +144,18 @@ func TestFullOnSecuredKafka(t *testing.T) {
 		requireKeepsTrying(t, env, "reach Kafka", login(t, "PLAIN", "relay", password)...)
 	})
 
+	run("check beside a relay in transactions", "TLS", func(t *testing.T, env *rig.Env) {
+		flags := append([]string{"--exactly-once"}, ca...)
+		relay := env.StartStreaming(flags...)
+		ids := []string{env.Insert("key", "{}")}
+		result := env.Run(slices.Concat([]string{"check", "--transaction-timeout", "1h"}, flags)...)
+		require.Equal(t, 1, result.Code, result.Output)
+		require.Contains(t, result.Output, "the broker allows transactions of at most 15m0s")
+		require.Contains(t, env.Run(append([]string{"check"}, flags...)...).Output, "the broker's settings fit")
+		ids = append(ids, env.Insert("key", "{}"))
+		require.Equal(t, ids, rig.IDs(kafka.WaitRecords(t, 2, env.Topic)))
+		require.NotContains(t, relay.Logs(), "retrying", "check has fenced the relay")
+	})
 	run("documented ACLs", "SASL", func(t *testing.T, env *rig.Env) {
 		testDocumentedACLs(t, env, slices.Concat(ca, login(t, "PLAIN", "least", password)))
 	})
@@ -161,21 +173,33 @@ func testDocumentedACLs(t *testing.T, env *rig.Env, flags []string) {
 		require.Zero(t, relay.Stop())
 		require.NotContains(t, relay.Logs(), "running without")
 	}
+	verb := func(code int, text string, args ...string) {
+		result := env.Run(slices.Concat(args, flags)...)
+		require.Equal(t, code, result.Code, result.Output)
+		require.Contains(t, result.Output, text)
+	}
 	requireRefused(t, env, "grant", flags...)
+	verb(1, "--topic "+env.Topic+" --operation Write", "check", "--topic", env.Topic)
+	verb(1, "--topic cdc-relay.checkpoint."+env.Name+" --operation Create --operation Read --operation Write", "check")
 	allow(t, env, "always")
+	verb(0, env.Topic+" can be written", "check", "--topic", env.Topic)
 	relayOne()
 
-	result := env.Run(slices.Concat([]string{"run", "--exactly-once"}, flags)...)
-	require.Equal(t, 1, result.Code)
-	require.Contains(t, result.Output, "transactional id cdc-relay."+env.Name+".")
+	verb(1, "transactional id cdc-relay."+env.Name+".", "run", "--exactly-once")
+	verb(1, "--transactional-id cdc-relay."+env.Name+".", "check", "--exactly-once")
 	allow(t, env, "with `--exactly-once`")
+	verb(0, "the relay may use transactions", "check", "--exactly-once")
 	relayOne("--exactly-once")
 
+	verb(1, "--operation Create", "check", "--topic", env.Topic+".by-broker")
 	allow(t, env, "if topics are created on demand")
 	ids, env.Topic = nil, env.Topic+".by-broker"
 	relayOne("--topic", env.Topic)
 	ids, env.Topic = nil, env.Topic+".by-relay"
 	relayOne("--topic", env.Topic, "--topic-partitions", "2")
+
+	allow(t, env, "for `teardown`")
+	verb(0, "deleted the checkpoint", "teardown")
 }
 
 func allow(t *testing.T, env *rig.Env, when string) {

@@ -92,9 +92,8 @@ function listNotes(status) {
     .filter(([, fix]) => fix)
     .map(([protection, fix]) => `Missing protection, ${protection.replace("_", " ")}: ${fix}`);
   const writer = status.oldest_transaction;
-  if (writer && (writer.age_seconds ?? Infinity) >= 5) {
-    const age = show(writer.age_seconds, (age) => `, open for ${duration(age)}`, "");
-    notes.unshift(`The oldest writing transaction keeps the slot from releasing WAL: ${writer.description}${age}.`);
+  if (writer?.age_seconds >= 5) {
+    notes.unshift(`A transaction has kept the slot from releasing WAL for ${duration(writer.age_seconds)}: ${writer.description}.`);
   }
   return notes;
 }
