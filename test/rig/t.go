@@ -33,16 +33,28 @@ func Main(m *testing.M) {
 
 // Run gives a program that is not a test a T, cleans up after it and returns its exit code. Call it once.
 func Run(body func(T)) int {
-	t := &program{}
-	wait(func() { body(t) })
-	for cleanup := t.pop(); cleanup != nil; cleanup = t.pop() {
-		wait(cleanup)
-	}
+	succeeded := Try(body)
 	sweep()
-	if t.Failed() {
+	if !succeeded {
 		return 1
 	}
 	return 0
+}
+
+// Try runs one step of such a program with a T of its own, cleans up after it and reports whether it succeeded.
+func Try(body func(T)) bool {
+	t, returned := &program{}, false
+	wait(func() {
+		body(t)
+		returned = true
+	})
+	if !returned { // a server may have failed on the T that started it
+		t.failed.Store(true)
+	}
+	for cleanup := t.pop(); cleanup != nil; cleanup = t.pop() {
+		wait(cleanup)
+	}
+	return !t.Failed()
 }
 
 // wait runs f on a goroutine of its own, which FailNow may end.
