@@ -20,6 +20,9 @@ import (
 // ErrUnsuitable marks a server that cannot serve a relay as it is set up.
 var ErrUnsuitable = errors.New("PostgreSQL is not set up for the relay")
 
+var errPooler = fmt.Errorf("%w: this address does not take replication commands, so it is probably a pooler. "+
+	"Use the server's direct address", ErrUnsuitable)
+
 // Connection is a replication connection. It also runs SQL until its stream starts. One goroutine uses it at a time.
 type Connection struct {
 	*pgx.Conn
@@ -68,7 +71,12 @@ func (s Server) Replicate(ctx context.Context) (*Connection, error) {
 	// These end the session of a leader that is paused while it is not streaming, which frees its lock.
 	idle := strconv.FormatInt((s.Timeout + s.Timeout/2).Milliseconds(), 10)
 	settings := map[string]string{"idle_session_timeout": idle, "idle_in_transaction_session_timeout": idle}
-	if c.Conn, err = s.connect(ctx, config, settings); err != nil {
+	c.Conn, err = s.connect(ctx, config, settings)
+	// PgBouncer gives this code to all its errors, passing ones too.
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "08P01" && strings.Contains(refusal.Message, "replication") {
+		return nil, errPooler
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := c.Identify(ctx); err != nil {
@@ -101,8 +109,7 @@ func (c *Connection) Identify(ctx context.Context) error {
 	}
 	system, err := pglogrepl.IdentifySystem(ctx, c.PgConn())
 	if HasCode(err, "42601") {
-		return fmt.Errorf("%w: this address does not take replication commands, so it is probably a pooler. "+
-			"Use the server's direct address", ErrUnsuitable)
+		return errPooler
 	}
 	if err != nil {
 		return fmt.Errorf("identify the server: %w", err)

@@ -64,7 +64,6 @@ func (c *checker) checkWALLevel() {
 func (c *checker) checkReplication(ctx context.Context) {
 	const (
 		insufficientPrivilege = "42501"
-		protocolViolation     = "08P01" // a pooler has refused the parameter replication
 		tooManyConnections    = "53300"
 		notInHBA              = "28000"
 	)
@@ -77,7 +76,7 @@ func (c *checker) checkReplication(ctx context.Context) {
 	case err == nil:
 		c.add("replication", OK, "the role may stream")
 	case errors.Is(err, slot.ErrUnsuitable) && c.server.Settings["wal_level"] != "logical": // already reported
-	case errors.Is(err, slot.ErrUnsuitable) || slot.HasCode(err, protocolViolation):
+	case errors.Is(err, slot.ErrUnsuitable):
 		c.add("replication", Error, "a connection pooler is in the path, and does not pass replication on",
 			"Give --postgres the server's direct address, not that of PgBouncer, Supavisor or RDS Proxy.")
 	case slot.HasCode(err, insufficientPrivilege):
