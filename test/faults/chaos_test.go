@@ -31,12 +31,11 @@ type member struct {
 // and their lengths; what they interrupt is up to the machine.
 type chaos struct {
 	*workload
-	mode     mode
-	random   *rand.Rand
-	members  []*member
-	leader   *member // as of the start of the round
-	systemID string
-	nextKey  int // for events that need a key to themselves
+	mode    mode
+	random  *rand.Rand
+	members []*member
+	leader  *member // as of the start of the round
+	nextKey int     // for events that need a key to themselves
 
 	injected      map[string]int
 	total         int
@@ -51,7 +50,6 @@ func runChaos(t *testing.T, kafka *rig.Kafka, m mode, faults []fault) {
 		workload: newWorkload(t, pg, kafka), mode: m, random: rand.New(rand.NewPCG(*seed, 1<<32)),
 		nextKey: ordinaryKeys, injected: map[string]int{},
 	}
-	c.systemID = rig.Value[string](c.DB, "SELECT system_identifier::text FROM pg_control_system()")
 	c.topics = append(c.topics, c.Name+".second")
 	for _, topic := range c.topics {
 		kafka.CreateTopic(t, topic, 3, map[string]string{"max.message.bytes": strconv.Itoa(recordLimit)})

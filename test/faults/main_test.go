@@ -13,7 +13,16 @@ var (
 	faultCount = flag.Int("faults", 0, "least number of faults, beyond one of each kind")
 	eventCount = flag.Int("events", 0, "least number of events under faults")
 	eventRate  = flag.Int("rate", 1000, "events a second under faults")
+	fullSize   = flag.Bool("full-size", false, "run the scenarios at the size that the guarantees state")
 )
+
+// sized chooses between a scenario's quick size and its full one.
+func sized[V any](quick, full V) V {
+	if *fullSize {
+		return full
+	}
+	return quick
+}
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
@@ -36,7 +45,9 @@ func (m mode) flags(more ...string) []string {
 	return append(flags, more...)
 }
 
-func inBothModes(t *testing.T, test func(*testing.T, mode)) {
+func inBothModes(t *testing.T, test func(*testing.T, mode)) { inModes(t, modes, test) }
+
+func inModes(t *testing.T, modes []mode, test func(*testing.T, mode)) {
 	t.Parallel()
 	for _, m := range modes {
 		t.Run(string(m), func(t *testing.T) {

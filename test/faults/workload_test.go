@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"cdc-relay/internal/relay"
 	"cdc-relay/test/rig"
 )
 
@@ -62,10 +63,11 @@ type burst struct {
 // workload writes events that the checker can follow.
 type workload struct {
 	*rig.Env
-	t       *testing.T
-	topics  []string // all that are checked
-	stamps  atomic.Int64
-	written atomic.Int64 // the events whose commit was reported
+	t        *testing.T
+	systemID string
+	topics   []string // all that are checked
+	stamps   atomic.Int64
+	written  atomic.Int64 // the events whose commit was reported
 }
 
 // newWorkload uses a new database. The name of its first topic is that of the relay.
@@ -74,8 +76,11 @@ func newWorkload(t *testing.T, pg *rig.Postgres, kafka *rig.Kafka) *workload {
 	env := rig.NewBareEnv(t, pg.NewDatabase(t), kafka)
 	env.DB.Exec(workloadSchema)
 	env.Topic = env.Name
-	return &workload{Env: env, t: t, topics: []string{env.Topic}}
+	systemID := rig.Value[string](env.DB, "SELECT system_identifier::text FROM pg_control_system()")
+	return &workload{Env: env, t: t, systemID: systemID, topics: []string{env.Topic}}
 }
+
+func (w *workload) transactionalID() string { return relay.TransactionalID(w.Name, w.systemID, w.Name) }
 
 // statements take the bursts in the order of their keys, so that writers cannot deadlock.
 func (w *workload) statements(bursts ...burst) (sql string) {

@@ -6,16 +6,21 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"cdc-relay/internal/kafka"
-	"cdc-relay/internal/relay"
 	"cdc-relay/test/rig"
 )
 
-func TestFullRandomFaults(t *testing.T) {
-	cluster := rig.StartKafka(t, rig.KafkaOptions{Kind: rig.RealKafka, Brokers: 3, Proxied: true, NoAutoCreate: true})
+func TestFullOnThreeBrokers(t *testing.T) {
+	t.Parallel()
+	cluster := rig.StartKafka(t, rig.KafkaOptions{
+		Kind: rig.RealKafka, Brokers: 3, Proxied: true, NoAutoCreate: true,
+		Properties: map[string]string{"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500"},
+	})
 	move := fault{"partition leader moved", brokers, 3, (*chaos).moveLeader}
 	for _, m := range modes {
 		faults := append(slices.Clone(commonFaults), move, fault{"broker killed", brokers, 2, (*chaos).killPartitionLeader})
@@ -27,6 +32,24 @@ func TestFullRandomFaults(t *testing.T) {
 			runChaos(t, cluster, m, faults)
 		})
 	}
+	t.Run("transaction timeout", func(t *testing.T) { testTransactionTimeout(t, cluster) })
+}
+
+// The in-process broker keeps the first timeout that an id has asked for.
+func testTransactionTimeout(t *testing.T, cluster *rig.Kafka) {
+	w := newWorkload(t, rig.SharedPostgres(t), cluster)
+	cluster.CreateTopic(t, w.Topic, 1, nil)
+	slow := w.StartStreaming(exactlyOnce.flags("--transaction-timeout=2s", "--buffer-size=16KiB")...)
+	each(cluster.Proxies, func(proxy *rig.Proxy) { proxy.Delay(10 * time.Millisecond) })
+	w.commit(burst{count: 50_000})
+	result := slow.Result()
+	require.Equal(t, 2, result.Code, result.Output)
+	require.Contains(t, result.Output, "Raise --transaction-timeout")
+	require.Empty(t, cluster.CommittedRecords(t, w.Topic))
+
+	each(cluster.Proxies, (*rig.Proxy).Heal)
+	w.Start(exactlyOnce.flags()...)
+	w.require(exactlyOnce)
 }
 
 // somePartition returns one of the steady load or the checkpoint's, once all its replicas are in sync.
@@ -50,7 +73,7 @@ func (c *chaos) killPartitionLeader() func() { return c.killBroker(c.somePartiti
 
 func (c *chaos) killCoordinator() func() {
 	var found kadm.FindCoordinatorResponse
-	id := relay.TransactionalID(c.Name, c.systemID, c.Name)
+	id := c.transactionalID()
 	rig.Eventually(c.t, "the transaction has a coordinator", func() bool {
 		described, err := c.Kafka.Admin.DescribeTransactions(context.Background(), id)
 		transaction, known := described[id]
