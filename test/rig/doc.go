@@ -14,9 +14,5 @@
 //
 // A program that is not a test gets its [T] from [Run]. Whatever is started with a T ends with it.
 //
-// These variables choose what the tests run on:
-//
-//	RIG_POSTGRES  a major version, 14 to 18. Default: the newest that is installed, or else the newest to be had
-//	RIG_KAFKA     fake (the default) for the in-process broker, or real for Apache Kafka
-//	RIG_CACHE     where downloads are kept; see [CacheDir]
+// docs/development.md lists the variables that choose what the tests run on.
 package rig

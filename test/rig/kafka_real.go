@@ -1,8 +1,10 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -15,7 +17,7 @@ import (
 )
 
 // KafkaVersion is the release of Apache Kafka that the rig runs.
-const KafkaVersion = "4.3.1"
+var KafkaVersion = cmp.Or(os.Getenv("RIG_KAFKA_VERSION"), "4.3.1")
 
 // KafkaJars returns the directory of the broker's and the tools' jars.
 func KafkaJars(t T) string {
