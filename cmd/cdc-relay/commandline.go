@@ -20,13 +20,15 @@ Examples:
     cdc-relay run --config relay.yaml
     cdc-relay run --debezium connector.json --kafka broker:9092
 
+When events are late, open the relay's page, by default http://127.0.0.1:9654, or run status and then check with its settings.
+
 Flags win over CDC_RELAY_* variables, which win over the YAML file. Exit codes: 0 success, 1 failure, 2 bad usage or config, 3 events may be missing and a person must decide.`
 
 // verbOrder is the order of the verbs in help.
 var verbOrder = []string{"run", "check", "setup", "status", "tail", "backfill", "dead-letters", "teardown", "config", "version"}
 
 // commonSettings are in every verb's help. The others work with every verb too, but only run and config list them.
-var commonSettings = []string{"postgres", "kafka", "table", "message-prefix", "slot", "publication", "debezium", "worker"}
+var commonSettings = []string{"postgres", "kafka", "name", "table", "message-prefix", "slot", "publication", "debezium", "worker"}
 
 var verbs = map[string]kong.Option{}
 
@@ -86,20 +88,20 @@ func parseCommandLine(args []string) (*commandLine, error) {
 func (l *commandLine) addSettings(verb *kong.Node) {
 	own := flagNames(verb)
 	listsAll := verb.Name == "run" || verb.Name == "config"
-	group := &kong.Group{Key: "settings", Title: "Settings:"}
-	if !listsAll {
-		group.Title = "Settings (cdc-relay run --help lists the others):"
-	}
 	for _, setting := range config.Settings() {
 		if setting.FileOnly() || slices.Contains(own, "--"+setting.Name) {
 			continue
+		}
+		title := "Settings (cdc-relay run --help lists the others):"
+		if listsAll {
+			title = setting.Section + ":"
 		}
 		flag := &kong.Flag{
 			Value: &kong.Value{
 				Name: setting.Name, Help: setting.Help(), Tag: &kong.Tag{},
 				Mapper: settingMapper{setting, l.settings}, Target: reflect.ValueOf(new(string)).Elem(),
 			},
-			PlaceHolder: setting.Placeholder(), Group: group,
+			PlaceHolder: setting.Placeholder(), Group: &kong.Group{Key: title, Title: title},
 			Hidden: !listsAll && !slices.Contains(commonSettings, setting.Name),
 		}
 		flag.Flag = flag

@@ -21,7 +21,7 @@ func init() { register("status", "Show the slot's health, also when no relay run
 type statusVerb struct{ reportFormat }
 
 func (*statusVerb) Help() string {
-	return `Needs only PostgreSQL. Exits with 1 if there is no slot, and with 3 if it has been invalidated.
+	return `Needs only PostgreSQL. With --wal-budget it also says how much of that is left. Exits with 1 if there is no slot, and with 3 if it has been invalidated.
 
 Examples:
 

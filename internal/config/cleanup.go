@@ -10,7 +10,7 @@ import (
 
 // Cleanup holds the settings for deleting published rows.
 type Cleanup struct {
-	CleanupAfter          time.Duration `yaml:"cleanup-after,omitempty" min:"0s" help:"Delete outbox rows that are published and older than this, such as 72h. Default: keep all."`
+	CleanupAfter          time.Duration `yaml:"cleanup-after,omitempty" section:"Cleanup" min:"0s" help:"Delete outbox rows that are published and older than this, such as 72h. Default: keep all."`
 	CleanupTable          []string      `yaml:"cleanup-table,omitempty" help:"Table to clean up. Repeatable, and needed with a Debezium config. Default: every outbox table."`
 	CleanupAgeColumn      string        `yaml:"cleanup-age-column,omitempty" placeholder:"COLUMN" help:"Timestamp column that gives a row's age. Default: the time since cleanup first saw the row."`
 	CleanupPartitions     bool          `yaml:"cleanup-partitions,omitempty" help:"Drop partitions by a range of time whole, once that range is older than cleanup-after."`

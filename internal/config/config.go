@@ -10,13 +10,13 @@ import (
 
 // Config holds every setting. Setting explains the tags.
 type Config struct {
-	Postgres    string   `yaml:"postgres,omitempty" placeholder:"URL" help:"libpq URL or keyword string, several hosts included. Default: the PG* variables."`
+	Postgres    string   `yaml:"postgres,omitempty" section:"Servers and names" placeholder:"URL" help:"libpq URL or keyword string, several hosts included. Default: the PG* variables."`
 	Kafka       []string `yaml:"kafka,omitempty" placeholder:"HOST:PORT" help:"Kafka brokers, separated by commas."`
 	Name        string   `yaml:"name,omitempty" help:"Names the checkpoint topic, and labels metrics and logs. Default: <database>.<slot>."`
 	Slot        string   `yaml:"slot" default:"cdc_relay" help:"Replication slot."`
 	Publication string   `yaml:"publication" default:"cdc_relay" help:"Publication."`
 
-	Table         []string `yaml:"table,omitempty" help:"Outbox table. Repeatable. Default: public.outbox, which may be absent when messages are on."`
+	Table         []string `yaml:"table,omitempty" section:"Events" help:"Outbox table. Repeatable. Default: public.outbox, which may be absent when messages are on."`
 	MessagePrefix string   `yaml:"message-prefix,omitempty" placeholder:"PREFIX" help:"Relay pg_logical_emit_message records with this prefix, usually outbox."`
 	router.Rule   `yaml:",inline"`
 	// Tables are further outbox tables, each with a rule of its own.
@@ -24,10 +24,10 @@ type Config struct {
 	// Connect replaces the tables, the prefix and the rules above with Kafka Connect's formats.
 	Connect *connect.Pipeline `yaml:"connect,omitempty"`
 
-	Debezium string `yaml:"debezium,omitempty" placeholder:"FILE" help:"Debezium connector's config: REST JSON, properties or a Strimzi KafkaConnector. All other settings win over it."`
+	Debezium string `yaml:"debezium,omitempty" section:"Debezium" placeholder:"FILE" help:"Debezium connector's config: REST JSON, properties or a Strimzi KafkaConnector. All other settings win over it."`
 	Worker   string `yaml:"worker,omitempty" placeholder:"FILE" help:"Properties of that connector's Kafka Connect worker, for brokers, security and default converters."`
 
-	CreatePublication bool `yaml:"create-publication" default:"true" help:"Create the publication if it is missing at the first start."`
+	CreatePublication bool `yaml:"create-publication" section:"First start" default:"true" help:"Create the publication if it is missing at the first start."`
 	FailoverSlot      bool `yaml:"failover-slot" default:"true" help:"On PostgreSQL 17 and later, create a slot that standbys can synchronize."`
 	// Publish changes what that publication holds.
 	Publish *PublishRule `yaml:"publish,omitempty" kong:"-"`
@@ -36,7 +36,7 @@ type Config struct {
 	BackfillWhere   string `yaml:"backfill-where,omitempty" placeholder:"SQL" help:"Backfill the rows that match this condition, such as 'sent = false'."`
 	BackfillOrderBy string `yaml:"backfill-order-by,omitempty" placeholder:"COLUMN" help:"Order of backfilled rows. Default: an integer primary key, or else the order of their transactions."`
 
-	ExactlyOnce        bool          `yaml:"exactly-once" help:"Publish in Kafka transactions, so that read_committed consumers see no duplicates."`
+	ExactlyOnce        bool          `yaml:"exactly-once" section:"Publishing" help:"Publish in Kafka transactions, so that read_committed consumers see no duplicates."`
 	TransactionTimeout time.Duration `yaml:"transaction-timeout" default:"5m" min:"1s" max:"24h" help:"Longest Kafka transaction, with --exactly-once."`
 	Compression        string        `yaml:"compression" default:"none" enum:"none,gzip,snappy,lz4,zstd" help:"Compression of record batches: none, gzip, snappy, lz4 or zstd."`
 	TopicPartitions    int32         `yaml:"topic-partitions,omitempty" min:"-1" placeholder:"N" help:"Create missing topics with this many partitions; -1 is the broker's default."`
@@ -45,7 +45,7 @@ type Config struct {
 	TopicGroups []TopicGroup  `yaml:"topic-groups,omitempty"`
 	TopicWait   time.Duration `yaml:"topic-wait" default:"15m" min:"0s" help:"How long a missing or forbidden topic is retried before its events become dead letters."`
 
-	MaxDeadLetters    int64 `yaml:"max-dead-letters" default:"100000" min:"0" help:"Most events that may be parked. Past it, the relay blocks."`
+	MaxDeadLetters    int64 `yaml:"max-dead-letters" section:"Limits and timing" default:"100000" min:"0" help:"Most events that may be parked. Past it, the relay blocks."`
 	MaxDeadLetterSize Size  `yaml:"max-dead-letter-size" default:"1GB" help:"Most bytes that may be parked. Past it, the relay blocks."`
 	MaxEventSize      Size  `yaml:"max-event-size" default:"32MiB" min:"1KiB" max:"1GiB" help:"Largest event that is read at all. A larger one blocks the relay."`
 	BufferSize        Size  `yaml:"buffer-size" default:"8MiB" min:"1KiB" max:"1GiB" help:"Memory for events that Kafka has not acknowledged yet."`

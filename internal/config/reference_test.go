@@ -18,10 +18,14 @@ var update = flag.Bool("update", false, "rewrite the table of settings in "+refe
 func settingsTable() string {
 	escape := strings.NewReplacer("|", `\|`, "<", `\<`, "*", `\*`)
 	var table strings.Builder
-	table.WriteString("| Setting | Default | Meaning |\n|---|---|---|\n")
+	var section string
 	for _, setting := range Settings() {
 		if setting.FileOnly() {
 			continue
+		}
+		if setting.Section != section {
+			section = setting.Section
+			fmt.Fprintf(&table, "\n### %s\n\n| Setting | Default | Meaning |\n|---|---|---|\n", section)
 		}
 		meaning, byDefault, _ := strings.Cut(escape.Replace(setting.Help()), " Default: ")
 		byDefault = strings.TrimSuffix(byDefault, ".")

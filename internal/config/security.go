@@ -12,7 +12,7 @@ import (
 
 // Security holds the settings for TLS and authentication. PostgreSQL's other ones are part of its URL.
 type Security struct {
-	PostgresPasswordFile string `yaml:"postgres-password-file,omitempty" placeholder:"FILE" help:"File with PostgreSQL's password, which wins over any other."`
+	PostgresPasswordFile string `yaml:"postgres-password-file,omitempty" section:"Security" placeholder:"FILE" help:"File with PostgreSQL's password, which wins over any other."`
 
 	KafkaTLS             bool      `yaml:"kafka-tls,omitempty" help:"Use TLS to Kafka. The certificate and SASL settings imply it."`
 	KafkaPlaintext       bool      `yaml:"kafka-plaintext,omitempty" help:"Use SASL without TLS, for a SASL_PLAINTEXT listener."`

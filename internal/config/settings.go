@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding"
 	"fmt"
 	"reflect"
@@ -15,16 +16,26 @@ import (
 //	yaml         the setting's name, which is also its flag and, in capitals, its variable
 //	help         one or two sentences; without it, the setting exists in the file only
 //	placeholder  the word that stands for the value in help
+//	section      a heading in help, for this setting and those that follow
 //	default, min, max, enum
 //	sep:"none"   a list whose items may hold commas
 //	secret:""    never printed or trimmed
 type Setting struct {
-	Name  string
-	field reflect.StructField
+	Name    string
+	Section string
+	field   reflect.StructField
 }
 
 // Settings lists the settings in the order of their declaration.
-func Settings() []Setting { return settingsOf(reflect.TypeFor[Config]()) }
+func Settings() []Setting {
+	settings := settingsOf(reflect.TypeFor[Config]())
+	var section string
+	for i, setting := range settings {
+		section = cmp.Or(setting.field.Tag.Get("section"), section)
+		settings[i].Section = section
+	}
+	return settings
+}
 
 func settingsOf(t reflect.Type) []Setting {
 	var settings []Setting
@@ -38,9 +49,9 @@ func settingsOf(t reflect.Type) []Setting {
 				settings = append(settings, inner)
 			}
 		case name == "":
-			settings = append(settings, Setting{strings.ToLower(field.Name), field})
+			settings = append(settings, Setting{Name: strings.ToLower(field.Name), field: field})
 		default:
-			settings = append(settings, Setting{name, field})
+			settings = append(settings, Setting{Name: name, field: field})
 		}
 	}
 	return settings

@@ -65,6 +65,9 @@ func (c *checker) run(ctx context.Context, name string, checks func(context.Cont
 	}
 }
 
+// verdicts removes what an error says of the attempt to run, which check has not made.
+var verdicts = strings.NewReplacer(relay.ErrUsage.Error()+": ", "", "cannot relay: ", "", ", so nothing was changed", "")
+
 // addError records one of the relay's own errors, whose first sentence is the problem and whose others are the fix.
 func (c *checker) addError(check string, err error) {
 	level := Error
@@ -72,7 +75,7 @@ func (c *checker) addError(check string, err error) {
 		level = Gap
 	}
 	for line := range strings.Lines(err.Error()) {
-		problem, fix, _ := strings.Cut(strings.TrimSpace(line), ". ")
+		problem, fix, _ := strings.Cut(verdicts.Replace(strings.TrimSpace(line)), ". ")
 		c.add(check, level, problem, fix)
 	}
 }
