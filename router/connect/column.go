@@ -68,6 +68,7 @@ func (p *Pipeline) mapColumn(column router.Column) mapping {
 			element.Modifier = column.Type.Modifier
 		}
 		m = arrayOf(p.mapType(element))
+		m.schema.items.required = element.Labels != nil // Debezium has it so for enums alone
 	}
 	m.schema.required = column.NotNull
 	if text := defaultText(column.Default, m.generated); text != nil {

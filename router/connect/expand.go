@@ -65,21 +65,44 @@ func (e *expander) infer(d *datum) error {
 	case d.kind == kindArray:
 		return e.inferArray(d)
 	case d.kind == kindStruct:
-		for m := d.first; m != nil; m = m.next {
-			if m.kind != kindString {
-				if err := e.infer(m); err != nil {
-					return err
-				}
-			}
-			if len(m.name) == 0 && !m.absent {
-				return errNoSchema
-			}
-		}
-		if e.adjuster.active() {
-			e.hideRepeated(d)
-		}
+		return e.inferStruct(d)
 	}
 	return nil
+}
+
+func (e *expander) inferStruct(object *datum) error {
+	anyAbsent := false
+	for m := object.first; m != nil; m = m.next {
+		if m.kind == kindNone || m.kind >= kindArray || m.tooBig {
+			if err := e.infer(m); err != nil {
+				return err
+			}
+		}
+		if anyAbsent = anyAbsent || m.absent; len(m.name) == 0 && !m.absent {
+			return errNoSchema
+		}
+	}
+	if e.adjuster.active() {
+		e.hideRepeated(object)
+	} else if !anyAbsent {
+		return nil
+	}
+	moveAbsentLast(object)
+	return nil
+}
+
+// moveAbsentLast spares each element of an array a walk past the absent members of the one that gives the schema.
+func moveAbsentLast(object *datum) {
+	var absent *datum
+	link := &object.first
+	for m := *link; m != nil; m = *link {
+		if m.absent {
+			*link, m.next, absent = m.next, absent, m
+		} else {
+			link = &m.next
+		}
+	}
+	*link = absent
 }
 
 // hideRepeated keeps the first of the fields that renaming gave one name.
@@ -160,9 +183,10 @@ func (e *expander) union(first *datum) *datum {
 	return fields.parent
 }
 
+// present returns nil at the end of a schema's fields.
 func present(d *datum) *datum {
-	for d != nil && d.absent {
-		d = d.next
+	if d != nil && d.absent {
+		return nil
 	}
 	return d
 }
@@ -210,7 +234,7 @@ func (e *expander) fit(d, schema *datum) bool {
 			e.arrange(d, schema)
 		}
 		for f, m := present(schema.first), d.first; f != nil; f, m = present(f.next), m.next {
-			if m = present(m); !e.fit(m, f) {
+			if !e.fit(m, f) {
 				return false
 			}
 		}

@@ -10,7 +10,10 @@ import (
 	"time"
 )
 
-var numberLiteral = regexp.MustCompile(`^[-+]?\d+(\.\d*)?([eE][-+]?\d{1,3})?$`)
+var (
+	numberLiteral = regexp.MustCompile(`^[-+]?\d+(\.\d*)?([eE][-+]?\d{1,3})?$`)
+	timeLiteral   = regexp.MustCompile(`^(\d{4}-\d\d-\d\d|(\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d\.\d{3}Z)$`)
+)
 
 // literal types a constant header as Kafka Connect does, so that "1.0" is written as 1.
 func literal(text string, converter *Converter) (*datum, error) {
@@ -23,27 +26,36 @@ func literal(text string, converter *Converter) (*datum, error) {
 		d.kind, d.text = kindBool, []byte(trimmed)
 	case numberLiteral.MatchString(trimmed):
 		typeNumber(d, trimmed)
-	default:
-		typeTime(d, text)
+	case timeLiteral.MatchString(text):
+		return d, typeTime(d, text)
 	}
 	p := parser{arena: new(arena)}
-	if collection, document, err := p.parse([]byte(trimmed)); err == nil && len(document) == len(trimmed) {
-		if converter.wantsSchemas() || converter.Format == FormatString {
-			return nil, errors.New("a constant JSON header needs the default header converter, or JSON without schemas")
-		}
-		typeNumbers(collection)
-		return collection, nil
+	collection, document, err := p.parse([]byte(trimmed))
+	if err != nil {
+		return d, nil //nolint:nilerr // what is no JSON is text
 	}
-	return d, nil
+	switch integers, fractions := typeNumbers(collection); {
+	case converter.wantsSchemas() || converter.Format == FormatString:
+		return nil, errors.New("JSON needs the default header converter, or JsonConverter without schemas")
+	case len(document) < len(trimmed):
+		return nil, errors.New("text follows its JSON, which Kafka Connect would drop")
+	case integers && fractions:
+		return nil, errors.New("its JSON mixes integers and fractions, which Kafka Connect may respell")
+	}
+	return collection, nil
 }
 
-func typeNumbers(d *datum) {
+// typeNumbers reports which sorts of number a document has.
+func typeNumbers(d *datum) (integers, fractions bool) {
 	if d.kind == kindFloat64 && numberLiteral.Match(d.text) {
 		typeNumber(d, string(d.text))
 	}
+	integers, fractions = d.kind.isInteger(), d.kind == kindFloat32 || d.kind == kindFloat64
 	for child := d.first; child != nil; child = child.next {
-		typeNumbers(child)
+		i, f := typeNumbers(child)
+		integers, fractions = integers || i, fractions || f
 	}
+	return integers, fractions
 }
 
 // typeNumber takes the narrowest type that holds an integer, and a float wherever one does not overflow.
@@ -68,7 +80,7 @@ func typeNumber(d *datum, text string) {
 	}
 }
 
-func typeTime(d *datum, text string) {
+func typeTime(d *datum, text string) error {
 	const kafka = "org.apache.kafka.connect.data."
 	var n int64
 	if at, err := time.Parse(time.DateOnly, text); err == nil {
@@ -78,7 +90,8 @@ func typeTime(d *datum, text string) {
 	} else if at, err := time.Parse(timestampLayout, "1970-01-01T"+text); err == nil {
 		d.kind, d.logical, n = kindInt32, named(kafka+"Time").as(classMillis), at.UnixMilli()
 	} else {
-		return
+		return errors.New("it is no valid date or time, and Kafka Connect would roll it over into one")
 	}
 	d.text = strconv.AppendInt(nil, n, 10)
+	return nil
 }

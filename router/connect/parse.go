@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -198,8 +199,8 @@ func (p *parser) string() (text []byte, plain, unpaired bool) {
 			out = append(out, b)
 			continue
 		case b == '\\' && start < len(p.input):
-			if i := bytes.IndexByte([]byte(`"\/bfnrt`), p.input[start]); i >= 0 {
-				out, start = append(out, "\"\\/\b\f\n\r\t"[i]), start+1
+			if i := strings.IndexByte(escapeLetters+"/", p.input[start]); i >= 0 {
+				out, start = append(out, (escaped + "/")[i]), start+1
 				continue
 			}
 		}
@@ -272,7 +273,8 @@ func (p *parser) number(d *datum) {
 	switch {
 	case fraction+exponent > 0:
 		d.kind = kindFloat64
-		if exponent == 0 && whole <= 7 && whole+fraction <= 15 && !startsWithZero {
+		isTiny := startsWithZero && bytes.HasPrefix(d.text[len(d.text)-fraction:], []byte("000")) // Java gives it an exponent
+		if exponent == 0 && whole <= 7 && whole+fraction <= 15 && !isTiny {
 			// Up to 15 digits survive the trip through a double, so only the trailing zeros change.
 			for ; fraction > 1 && d.text[len(d.text)-1] == '0'; fraction-- {
 				d.text = d.text[:len(d.text)-1]

@@ -14,6 +14,9 @@ import (
 	"cdc-relay/router"
 )
 
+// ErrPlainChange is for a row that is neither routed nor dropped. Debezium would publish it in its envelope.
+var ErrPlainChange = errors.New("plain change events are not supported")
+
 // stage says what a record is on its way through the steps.
 type stage uint8
 
@@ -184,8 +187,8 @@ func (r *pipelineRouter) Route(event *router.Event, record *router.Record) (bool
 	case message:
 		r.describeMessage(w)
 	case inserted, updated, deleted:
-		return false, fmt.Errorf("no outbox router applies to %s, and plain change events are not supported: "+
-			"capture only outbox tables", w.topic)
+		return false, fmt.Errorf("no outbox router applies to %s, and %w. Leave the table out of table.include.list, or drop its records with a Filter",
+			w.topic, ErrPlainChange)
 	}
 	r.convert(w, record)
 	return w.problem == nil, w.problem

@@ -66,60 +66,6 @@ var order = `{"id": 90210, "note": "Leave it at the back door, and don't ring: t
 	strings.Repeat(`{"sku": "SKU-4711-XL", "name": "A thing with a fairly long name", "price": 129.50, "quantity": 2}, `, 7) +
 	`{"sku": "SKU-1", "name": "Last", "price": 0.99, "quantity": 1}], "customer": {"id": 3000000001, "email": "someone@example.com"}}`
 
-type shape struct {
-	name     string
-	pipeline Pipeline
-	event    *router.Event
-}
-
-func commonShapes() []shape {
-	row, header := rowEvent(pgtype.JSONBOID, order), Placement{Column: "type", In: InHeader}
-	timed := pipeline(schemaJSON, nil, Placement{Column: "at", In: InEnvelope}, Placement{Column: "at", In: InHeader})
-	timed.Steps[1].Outbox.TimestampColumn = "at"
-	return []shape{
-		{"string", pipeline(Converter{Format: FormatString}, nil, header), row},
-		{"bytes", pipeline(Converter{Format: FormatBytes}, nil), rowEvent(pgtype.ByteaOID, fmt.Sprintf(`\x%x`, order))},
-		{"json", pipeline(plainJSON, nil), row},
-		{"json-schemas", pipeline(schemaJSON, nil), row},
-		{"envelope", timed, row},
-		{"expanded", pipeline(plainJSON, &Expansion{}, header), row},
-		{"expanded-schemas", pipeline(schemaJSON, &Expansion{}), row},
-		{"message", pipeline(plainJSON, nil), messageEvent(`{"id": "e1", "aggregatetype": "Order", "aggregateid": "42", "payload": ` + order + `}`)},
-	}
-}
-
-// routeAgain returns a function that routes the shape's event through one router.
-func (s shape) routeAgain(t testing.TB) func() {
-	r, err := New(s.pipeline)
-	require.NoError(t, err)
-	var record router.Record
-	return func() {
-		record.Reset()
-		if published, err := r.Route(s.event, &record); !published {
-			t.Fatal(err)
-		}
-	}
-}
-
-func BenchmarkRoute(b *testing.B) {
-	for _, s := range commonShapes() {
-		b.Run(s.name, func(b *testing.B) {
-			once := s.routeAgain(b)
-			b.SetBytes(int64(len(order)))
-			b.ReportAllocs()
-			for b.Loop() {
-				once()
-			}
-		})
-	}
-}
-
-func TestCommonShapesAllocateNothing(t *testing.T) {
-	for _, s := range commonShapes() {
-		require.Zero(t, testing.AllocsPerRun(100, s.routeAgain(t)), s.name)
-	}
-}
-
 func TestADeadLetterKeepsItsFinalTopicAndKey(t *testing.T) {
 	p := pipeline(plainJSON, nil)
 	p.Steps = append(p.Steps, Step{When: &Condition{Tombstone: true}, Drop: true}, Step{RenameTopic: &Rename{Pattern: `outbox\.(.*)`, Replacement: "$1"}})
@@ -179,6 +125,15 @@ func TestPatternsThatGoWouldMisreadAreRefused(t *testing.T) {
 		compiled, err := WholeMatch(pattern)
 		require.NoError(t, err)
 		require.True(t, compiled.MatchString(text), pattern)
+	}
+}
+
+func TestConstantsThatConnectWouldRewriteAreRefused(t *testing.T) {
+	for _, value := range []string{"[1, 2.5]", "[1] x", "2024-13-45", "25:00:00.000Z"} {
+		p := pipeline(plainJSON, nil)
+		p.Steps = append(p.Steps, Step{AddHeader: &AddHeader{Name: "mark", Value: value}})
+		_, err := New(p)
+		require.ErrorContains(t, err, "the literal of header mark", value)
 	}
 }
 

@@ -45,6 +45,7 @@ func (r *pipelineRouter) newStep(s Step) (compiled step, err error) {
 		if value, err = literal(s.AddHeader.Value, &r.Header); err == nil {
 			h, err = r.constantHeader(s.AddHeader.Name, value)
 		}
+		err = within("the literal of header "+s.AddHeader.Name, err)
 		compiled.apply = func(w *work) { w.headers = append(w.headers, h) }
 	default:
 		compiled.apply = func(w *work) { w.stage = dropped }
