@@ -83,7 +83,7 @@ const describeSQL = `
 		'name', name,
 		'type', (SELECT base.type FROM base WHERE base.place = sent.place AND NOT is_element),
 		'element', (SELECT base.type FROM base WHERE base.place = sent.place AND is_element),
-		'not_null', attnotnull,
+		'not_null', attnotnull OR (SELECT typnotnull FROM pg_type WHERE oid = atttypid),
 		'primary_key', EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY(indkey)),
 		'default', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum))
 	FROM sent LEFT JOIN pg_attribute ON attrelid = $1 AND attname = name

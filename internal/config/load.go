@@ -19,7 +19,8 @@ type Sources struct {
 	Flags   map[string][]string // by setting name, in the order given
 	Environ []string            // as from os.Environ
 	File    string
-	// Translate applies the files that cfg.Debezium and cfg.Worker name to a config that holds the defaults.
+	// Translate applies the files that cfg.Debezium and cfg.Worker name to a config that holds the defaults, and
+	// whatever the other sources say of connections.
 	Translate func(cfg *Config) error
 }
 
@@ -67,6 +68,7 @@ func Load(sources Sources) (cfg *Config, warnings []string, mistakes Mistakes) {
 		// Any source may name Debezium's files, yet every source wins over them. Hence the second pass.
 		translated := Default()
 		translated.Debezium, translated.Worker = cfg.Debezium, cfg.Worker
+		translated.Postgres, translated.Kafka, translated.Security = cfg.Postgres, cfg.Kafka, cfg.Security
 		mistakes.Add(sources.Translate(translated))
 		apply(translated, new(Mistakes))
 		cfg = translated

@@ -60,6 +60,7 @@ var connectorSection = section{
 	{honoured, "snapshot.mode snapshot.mode.configuration.based.snapshot.data snapshot.mode.configuration.based.start.stream " +
 		"snapshot.select.statement.overrides snapshot.select.statement.overrides.*",
 		"but for the mode `custom`; an override may add `WHERE` and `ORDER BY` to `SELECT *`"},
+	{honoured, "snapshot.include.collection.list", "it must be the same as `table.include.list`"},
 	{honoured, "heartbeat.interval.ms heartbeat.action.query topic.heartbeat.prefix topic.heartbeat.name", ""},
 	{honoured, "decimal.handling.mode binary.handling.mode time.precision.mode schema.name.adjustment.mode field.name.adjustment.mode " +
 		"unavailable.value.placeholder",
@@ -94,8 +95,7 @@ var connectorSection = section{
 		"transaction.metadata.factory=io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory snapshot.query.mode=select_all",
 		"the relay runs no Java classes"},
 	{refused, "provide.transaction.metadata=false notification.enabled.channels", "the relay writes no transaction or notification records"},
-	{refused, "signal.data.collection signal.enabled.channels=source snapshot.include.collection.list",
-		"the relay takes no signals and backfills every captured table; see `cdc-relay backfill`"},
+	{refused, "signal.data.collection signal.enabled.channels=source", "the relay takes no signals; see `cdc-relay backfill`"},
 	{refused, "column.mask.* column.truncate.* column.propagate.source.type datatype.propagate.source.type message.key.columns",
 		"the relay does not rewrite columns, their schemas or a row's key"},
 	{refused, "database.initial.statements database.sslfactory database.ssl=false database.options driver.* slot.stream.params",
@@ -129,7 +129,8 @@ var producerSection = section{
 		"ssl.keystore.password ssl.keystore.certificate.chain ssl.keystore.key ssl.key.password ssl.endpoint.identification.algorithm", "JKS, PKCS12 or PEM"},
 	{honoured, "sasl.mechanism sasl.jaas.config sasl.login.callback.handler.class sasl.oauthbearer.token.endpoint.url sasl.oauthbearer.scope " +
 		"sasl.oauthbearer.client.credentials.*", "PLAIN, SCRAM, or OAUTHBEARER with client credentials"},
-	{refused, "partitioner.class interceptor.classes sasl.client.callback.handler.class sasl.login.class ssl.engine.factory.class security.providers " +
+	{refused, "partitioner.class=org.apache.kafka.clients.producer.internals.DefaultPartitioner " +
+		"interceptor.classes sasl.client.callback.handler.class sasl.login.class ssl.engine.factory.class security.providers " +
 		"key.serializer=org.apache.kafka.common.serialization.ByteArraySerializer " +
 		"value.serializer=org.apache.kafka.common.serialization.ByteArraySerializer", "the relay runs no Java classes"},
 	{noEffect, "acks enable.idempotence retries max.in.flight.requests.per.connection transactional.id transaction.two.phase.commit.enable partitioner.*",

@@ -8,9 +8,12 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"cdc-relay/internal/config"
 	"cdc-relay/router/connect"
@@ -25,6 +28,7 @@ type Connector struct {
 }
 
 // Load applies a connector's file and its worker's, which may be "", to a config that holds the defaults.
+// Connection settings that it holds already excuse the references in the properties that they replace.
 // Its error has a line for each mistake.
 func Load(connectorFile, workerFile string, into *config.Config) (*Connector, error) {
 	connectorSettings, err := readConfig(connectorFile)
@@ -50,7 +54,7 @@ func translate(connector, worker map[string]string, into *config.Config) (*Conne
 		return nil, errors.New(strings.Join(found.mistakes, "\n"))
 	}
 	name := cmp.Or(strings.TrimSpace(connector["name"]), into.Connect.Server)
-	return &Connector{Warnings: found.warnings, name: name, public: masked(connector, name)}, nil
+	return &Connector{Warnings: found.warnings, name: name, public: masked(connector, found.unknown, name)}, nil
 }
 
 func translateInto(connectorSettings, workerSettings map[string]string, into *config.Config) *findings {
@@ -65,7 +69,11 @@ func translateInto(connectorSettings, workerSettings map[string]string, into *co
 		return found
 	}
 	connector.exact("name")
+	excuseOverridden(connector, worker, into)
 	into.Connect = new(translatePipeline(connector, worker))
+	if given, err := pgconn.ParseConfig(into.Postgres); into.Postgres != "" && err == nil {
+		into.Connect.Database = given.Database
+	}
 	translateDatabase(connector, into)
 	translateSlot(connector, into)
 	translateSnapshot(connector, into)
@@ -160,6 +168,11 @@ func translateSnapshot(connector scope, into *config.Config) {
 		// The stream is still read, so that the slot retains no WAL.
 		into.Connect.Skip, into.Connect.Prefixes = []string{"insert", "update", "delete"}, connect.Selection{Exclude: []string{"(?s).*"}}
 		snapshot.warn("mode", "asks for the existing rows only, so no later event is published")
+	}
+
+	const subset = "include.collection.list"
+	if tables := snapshot.list(subset); tables != nil && into.Backfill != "none" && !slices.Equal(tables, into.Connect.Tables.Include) {
+		snapshot.refuse(subset, "must be the same as table.include.list, as the relay backfills every captured table")
 	}
 
 	const overrides = "select.statement.overrides"

@@ -99,6 +99,8 @@ func TestUnusableFiles(t *testing.T) {
 		_, err := Load(write(t, "connector", content), "", config.Default())
 		require.ErrorContains(t, err, want)
 	}
+	_, err := Load(write(t, "bare.yaml", `topic.prefix: "quoted"`), "", config.Default())
+	require.ErrorContains(t, err, "no resource of kind KafkaConnector")
 }
 
 func TestRefusalsNameTheProperty(t *testing.T) {
@@ -115,6 +117,7 @@ func TestRefusalsNameTheProperty(t *testing.T) {
 		"table.exclude.list":                             "both",
 		"topic.prefix":                                   "",
 		"time.precision.mode":                            "structured",
+		"snapshot.include.collection.list":               "public.other",
 		"snapshot.mode":                                  "custom",
 		"provide.transaction.metadata":                   "true",
 		"column.mask.with.5.chars":                       "public.outbox.payload",
@@ -166,6 +169,41 @@ func TestProviders(t *testing.T) {
 	server, err := pgconn.ParseConfig(cfg.Postgres)
 	require.NoError(t, err)
 	require.Equal(t, []string{"primary.internal", "::1", "rélay", password}, []string{server.Host, server.Fallbacks[0].Host, server.User, server.Password})
+}
+
+func TestAnOverriddenReferenceNeedNotResolve(t *testing.T) {
+	const secret = "${secrets:shop/db:key}"
+	connector := connectorWith(settings{"database.password": secret, "database.dbname": secret})
+	worker := settings{
+		"bootstrap.servers": secret, "security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN",
+		"sasl.jaas.config": `PlainLoginModule required username="relay" password="` + secret + `";`,
+	}
+	cfg := config.Default()
+	cfg.Postgres, cfg.Kafka, cfg.KafkaPasswordFile = "postgres://db/other", []string{"given:9092"}, "password"
+	_, err := translate(connector, worker, cfg)
+	require.NoError(t, err)
+	require.Equal(t, []string{"other", "relay"}, []string{cfg.Connect.Database, cfg.KafkaUser})
+
+	cfg = config.Default()
+	cfg.PostgresPasswordFile = "password"
+	_, err = translate(connector, worker, cfg)
+	require.NotContains(t, err.Error(), "database.password")
+	for _, property := range []string{"database.dbname", "bootstrap.servers", "sasl.jaas.config"} {
+		require.ErrorContains(t, err, property+": cannot resolve")
+	}
+}
+
+func TestExactlyOnceFollowsBothFiles(t *testing.T) {
+	for _, c := range []struct {
+		worker, connector string
+		want              bool
+	}{
+		{"", "", false}, {"disabled", "requested", false}, {"preparing", "requested", false},
+		{"enabled", "", true}, {"ENABLED", "requested", true}, {"enabled", "required", true}, {"", "required", true},
+	} {
+		cfg, _ := mustTranslate(t, settings{"exactly.once.support": c.connector}, settings{"exactly.once.source.support": c.worker})
+		require.Equal(t, c.want, cfg.ExactlyOnce, "%+v", c)
+	}
 }
 
 func TestSettingsOfTheRelay(t *testing.T) {
@@ -231,7 +269,10 @@ func TestPrintedConfigHasNoSecrets(t *testing.T) {
 }
 
 func TestRESTAnswersLikeKafkaConnect(t *testing.T) {
-	_, connector := mustTranslate(t, settings{"own.thing": "hunter2", "producer.override.sasl.jaas.config": "hunter2"}, nil)
+	_, connector := mustTranslate(t, settings{
+		"own.thing": "hunter2", "producer.override.sasl.jaas.config": "hunter2", "transforms.unlisted.key": "hunter2",
+		"notification.http.headers": "Authorization: hunter2", "value.converter.auth": "hunter2", "tasks.max": "1",
+	}, nil)
 	state := relay.State{Role: relay.Leader}
 	call := func(method, path string) (int, string) {
 		response := httptest.NewRecorder()
@@ -249,6 +290,7 @@ func TestRESTAnswersLikeKafkaConnect(t *testing.T) {
 	require.JSONEq(t, `["orders"]`, get("/connectors/"))
 	require.Contains(t, get("/connectors/orders"), `"database.password":"********"`)
 	require.Contains(t, get("/connectors?expand=info&expand=status"), `"topic.prefix":"shop"`)
+	require.Contains(t, get("/connectors/orders/config"), `"tasks.max":"1"`)
 	const worker = `"worker_id": "example.com", "version": "3.7.1.Final"`
 	require.JSONEq(t, `{"name": "orders", "type": "source", "connector": {"state": "RUNNING", `+worker+`}, "tasks": [{"id": 0, "state": "RUNNING", `+worker+`}]}`,
 		get("/connectors/orders/status"))

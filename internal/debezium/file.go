@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -48,10 +49,10 @@ func readConfig(path string) (map[string]string, error) {
 		return nil, err
 	}
 	var settings map[string]string
-	switch text := decode(content, unicode.UTF8); {
-	case kubernetesKind.Match(text):
+	switch text, extension := decode(content, unicode.UTF8), strings.ToLower(filepath.Ext(path)); {
+	case kubernetesKind.Match(text) || extension == ".yaml" || extension == ".yml":
 		settings, err = parseStrimzi(text)
-	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) || strings.HasSuffix(strings.ToLower(path), ".json"):
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) || extension == ".json":
 		settings, err = parseREST(text)
 	default:
 		settings, err = parseProperties(decode(content, charmap.ISO8859_1)) // as Kafka Connect reads them

@@ -14,6 +14,7 @@ import (
 type findings struct {
 	mistakes config.Mistakes
 	warnings []string
+	unknown  []string // the properties that nothing reads and no table names in full
 }
 
 // file is one config file. It notes which properties were read, so that none goes unjudged.
@@ -22,6 +23,8 @@ type file struct {
 	written map[string]string // before references are resolved
 	worker  map[string]string // declares the providers
 	read    map[string]string
+	// overridden are properties that another setting replaces, so that their references need not resolve.
+	overridden []string
 }
 
 // scope is the part of a file below a prefix.
@@ -55,6 +58,12 @@ func (s scope) warn(name, format string, args ...any) {
 	s.warnings = append(s.warnings, s.prefix+name+": "+fmt.Sprintf(format, args...))
 }
 
+func (s scope) override(names ...string) {
+	for _, name := range names {
+		s.overridden = append(s.overridden, s.prefix+name)
+	}
+}
+
 // asWritten is for messages, which must not show what a provider gave.
 func (s scope) asWritten(name string) string { return s.written[s.prefix+name] }
 
@@ -63,7 +72,7 @@ func (s scope) exact(name string) string {
 	value, done := s.read[s.prefix+name]
 	if !done && s.has(name) {
 		var err error
-		if value, err = resolve(s.asWritten(name), s.worker); err != nil {
+		if value, err = resolve(s.asWritten(name), s.worker); err != nil && !slices.Contains(s.overridden, s.prefix+name) {
 			s.refuse(name, "%v", strings.ReplaceAll(err.Error(), "\n", "; "))
 		}
 		s.read[s.prefix+name] = value
@@ -140,6 +149,9 @@ func (s scope) judge(known section) {
 	for _, name := range s.names() {
 		if _, done := s.read[s.prefix+name]; done {
 			continue
+		}
+		if !slices.Contains(known.names(), name) {
+			s.unknown = append(s.unknown, s.prefix+name)
 		}
 		value := s.text(name, "")
 		switch group, harmless := known.find(name); {

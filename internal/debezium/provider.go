@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"cdc-relay/internal/config"
 )
 
 // A reference needs a colon, so ${routedByValue} is none.
@@ -61,7 +63,31 @@ func provide(class, path, key string) (string, error) {
 		}
 		return "", errors.New("the file has no such key")
 	}
-	return "", errors.New("only the env, file and dir providers are supported; mount the secret and refer to it through one of them")
+	return "", errors.New("only the env, file and dir providers are supported; refer to the secret through one of them, or override it with a flag")
+}
+
+// excuseOverridden lets a file keep references that only Kafka Connect can resolve, such as those to Kubernetes secrets.
+func excuseOverridden(connector, worker scope, given *config.Config) {
+	database := connector.below("database.")
+	if given.Postgres != "" {
+		database.override("hostname", "port", "dbname", "user", "password", "sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword")
+	} else if given.PostgresPasswordFile != "" {
+		database.override("password")
+	}
+	for _, producer := range []scope{connector.below("producer.override."), worker.below("producer."), worker} {
+		if given.Kafka != nil {
+			producer.override("bootstrap.servers")
+		}
+		if given.KafkaPassword != "" || given.KafkaPasswordFile != "" {
+			producer.override("sasl.jaas.config", "sasl.oauthbearer.client.credentials.client.secret")
+		}
+		if given.KafkaCA != "" {
+			producer.override("ssl.truststore.certificates", "ssl.truststore.location", "ssl.truststore.password")
+		}
+		if given.KafkaCert != "" {
+			producer.override("ssl.keystore.certificate.chain", "ssl.keystore.key", "ssl.keystore.location", "ssl.keystore.password", "ssl.key.password")
+		}
+	}
 }
 
 // simpleName drops a Java class's package.

@@ -13,10 +13,10 @@ import (
 var secretName = regexp.MustCompile(`(?i)password|passphrase|secret|jaas|token$|credential|keystore\.key|user\.info|api\.?key|url$`)
 
 // masked hides secrets, and the values of properties that are unknown and so might be secret.
-func masked(settings map[string]string, name string) map[string]string {
+func masked(settings map[string]string, unknown []string, name string) map[string]string {
 	public := map[string]string{}
 	for property, value := range settings {
-		if group, _ := connectorSection.find(property); group == nil || secretName.MatchString(property) {
+		if slices.Contains(unknown, property) || secretName.MatchString(property) {
 			value = "********"
 		}
 		public[property] = value

@@ -2,7 +2,9 @@ package relay
 
 import (
 	"errors"
+	"reflect"
 
+	"cdc-relay/decoder"
 	"cdc-relay/internal/config"
 	"cdc-relay/internal/kafka"
 	"cdc-relay/router"
@@ -23,6 +25,10 @@ type Routing struct {
 func NewRouting(cfg *config.Config) (*Routing, error) {
 	if cfg.Connect != nil {
 		compiled, err := connect.New(*cfg.Connect)
+		if cfg.Table != nil || cfg.Tables != nil || cfg.MessagePrefix != "" || !reflect.ValueOf(cfg.Rule).IsZero() {
+			err = errors.Join(err, errors.New("table, message-prefix, topic, header and the column settings have no effect with a Debezium config; "+
+				"change the connector's properties instead"))
+		}
 		return &Routing{Router: compiled}, err
 	}
 	r := &Routing{}
@@ -42,6 +48,21 @@ func NewRouting(cfg *config.Config) (*Routing, error) {
 	r.outbox, err = router.NewOutbox(cfg.Rule, tables, cfg.MessagePrefix)
 	r.Router = r.outbox
 	return r, err
+}
+
+// check reports a table none of whose rows could be published.
+func (r *Routing) check(table *router.Table) error {
+	if r.outbox != nil {
+		return r.outbox.Check(table)
+	}
+	blank := router.Event{
+		Source: router.Source{Table: table, Data: []byte{byte(decoder.Insert)}},
+		Change: decoder.Message{Kind: decoder.Insert, New: make(decoder.Tuple, len(table.Columns))},
+	}
+	if _, err := r.Route(&blank, new(router.Record)); errors.Is(err, connect.ErrPlainChange) {
+		return err
+	}
+	return nil
 }
 
 // Record fills the record, and reports whether the event gives one. With a refusal it belongs in the dead letters.

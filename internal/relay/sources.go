@@ -136,16 +136,17 @@ func (s *Sources) Describe(ctx context.Context, db slot.Querier, table slot.Rela
 
 // CheckColumns reports tables whose rows could not be routed.
 func (s *Sources) CheckColumns(ctx context.Context, db slot.Querier) error {
+	tables := s.Tables
 	if s.routing.outbox == nil {
-		return nil
+		tables = s.Published()
 	}
 	var mistakes []error
-	for _, relation := range s.Tables {
+	for _, relation := range tables {
 		table, err := s.Describe(ctx, db, relation)
 		if err != nil {
 			return err
 		}
-		mistakes = append(mistakes, s.routing.outbox.Check(table))
+		mistakes = append(mistakes, s.routing.check(table))
 	}
 	if err := errors.Join(mistakes...); err != nil {
 		return usagef("%w", err)
