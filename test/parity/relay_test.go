@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"cdc-relay/internal/config"
+	"cdc-relay/internal/debezium"
 	"cdc-relay/internal/tail"
 	"cdc-relay/test/rig"
 )
@@ -23,7 +25,9 @@ func TestRelayWritesWhatDebeziumWrote(t *testing.T) {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
 			r := s.prepare(t, rig.FakeKafka)
-			relay := rig.StartRelay(t, rig.RelayOptions{Args: []string{"run", "--debezium", rig.WriteConnector(t, r.connector), "--worker", worker}})
+			connector := rig.WriteConnector(t, r.connector)
+			checkPrintedConfig(t, connector, worker)
+			relay := startRun(t, []string{"--debezium", connector, "--worker", worker})
 			r.play(t, relay.Eventually)
 			if s.Parked > 0 {
 				relay.Eventually("the dead letters are stored", func() bool { return r.parked() >= s.Parked })
@@ -33,6 +37,19 @@ func TestRelayWritesWhatDebeziumWrote(t *testing.T) {
 			require.Equal(t, s.Parked, r.parked(), "dead letters")
 		})
 	}
+}
+
+// checkPrintedConfig requires that what cdc-relay config prints means the same as the two files.
+func checkPrintedConfig(t *testing.T, connector, worker string) {
+	want := config.Default()
+	_, err := debezium.Load(connector, worker, want)
+	require.NoError(t, err)
+	var printed strings.Builder
+	require.NoError(t, want.Print(&printed))
+	got, _, mistakes := config.Load(config.Sources{File: rig.WriteFile(t, "relay.yaml", printed.String())})
+	require.Empty(t, mistakes)
+	want.Postgres, want.Name = config.WithoutPassword(want.Postgres), got.Name
+	require.Equal(t, want, got)
 }
 
 func (r run) parked() int {

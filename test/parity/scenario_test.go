@@ -30,6 +30,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 type scenario struct {
 	Name           string
 	Config         []string
+	Constants      []string
 	Table          string
 	Before         string
 	Transactions   []string
@@ -86,6 +87,13 @@ func (s scenario) prepare(t *testing.T, kind rig.KafkaKind) run {
 	own, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(strings.Join(s.Config, "\n")))
 	require.NoError(t, err)
 	maps.Copy(connector, own.Map())
+	for i, literal := range s.Constants {
+		name := fmt.Sprint("constant", i)
+		connector["transforms"] += "," + name
+		for option, value := range map[string]string{"type": "org.apache.kafka.connect.transforms.InsertHeader", "header": name, "value.literal": literal} {
+			connector["transforms."+name+"."+option] = value
+		}
+	}
 	maps.DeleteFunc(connector, func(_, value string) bool { return value == "" })
 	return run{s, env, connector}
 }

@@ -51,6 +51,11 @@ func TestASlotOfAnotherPluginIsRefusedWithSteps(t *testing.T) {
 	result := startRun(t, connectorFlags(t, env, map[string]string{"plugin.name": "decoderbufs"})).Result()
 	require.Equal(t, 2, result.Code)
 	require.Contains(t, result.Output, "pg_create_logical_replication_slot")
+
+	env.DB.Exec("SELECT pg_create_logical_replication_slot($1, 'test_decoding')", env.Name)
+	result = startRun(t, connectorFlags(t, env, nil)).Result()
+	require.Equal(t, 1, result.Code)
+	require.Contains(t, result.Output, "a second slot with the plugin pgoutput")
 }
 
 func TestSnapshotModesAtARestart(t *testing.T) {
@@ -73,6 +78,70 @@ func TestSnapshotModesAtARestart(t *testing.T) {
 			require.Len(t, env.Kafka.Records(t, env.Topic), want)
 		})
 	}
+}
+
+func TestWhatWouldBeIgnoredIsRefusedAtStart(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	result := startRun(t, append(connectorFlags(t, env, nil), "--topic", "other")).Result()
+	require.Equal(t, 2, result.Code)
+	require.Contains(t, result.Output, "no effect with a Debezium config")
+
+	env.DB.Exec("CREATE TABLE beats (at timestamp)")
+	result = startRun(t, connectorFlags(t, env, map[string]string{
+		"table.include.list": "public.outbox,public.beats", "transforms.outbox.predicate": "outbox",
+		"predicates": "outbox", "predicates.outbox.type": "TopicNameMatches", "predicates.outbox.pattern": ".*outbox",
+	})).Result()
+	require.Equal(t, 2, result.Code)
+	require.Contains(t, result.Output, "public.beats, and plain change events are not supported")
+}
+
+func TestExactlyOnceFollowsTheWorker(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	flags := connectorFlags(t, env, map[string]string{"heartbeat.interval.ms": "10", "topic.heartbeat.name": env.Name + ".beats"})
+	var ids []string
+	var transactional []bool
+	for _, support := range []string{"enabled", "disabled", "enabled"} {
+		worker := rig.WriteFile(t, "worker.properties", "exactly.once.source.support="+support)
+		beats := len(env.Kafka.CommittedRecords(t, env.Name+".beats"))
+		relay := startRun(t, append(flags, "--worker", worker))
+		relay.WaitLog("msg=streaming")
+		ids = append(ids, env.Insert("key", "{}"))
+		env.DB.Exec("SELECT pg_logical_emit_message(false, 'loose', 'x'), pg_current_xact_id()")
+		env.WaitConfirmed()
+		env.Kafka.WaitRecords(t, beats+1, env.Name+".beats")
+		require.Zero(t, relay.Stop())
+	}
+	records := env.Kafka.CommittedRecords(t, env.Topic)
+	for _, record := range records {
+		transactional = append(transactional, record.Attrs.IsTransactional())
+	}
+	require.Equal(t, ids, rig.IDs(records))
+	require.Equal(t, []bool{true, false, true}, transactional)
+	require.Len(t, env.Kafka.CommittedRecords(t, env.Name+".message"), len(ids))
+}
+
+// A relay that uses transactions stands in for Debezium.
+func TestTailComparesWithCommittedRecords(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	startRun(t, connectorFlags(t, env, map[string]string{"exactly.once.support": "required"})).WaitLog("msg=streaming", "exactly_once=true")
+	compare := func(changes map[string]string) *rig.Relay {
+		relay := rig.StartRelay(t, rig.RelayOptions{Args: append([]string{"tail", "--compare", "--limit", "3"}, connectorFlags(t, env, changes)...)})
+		relay.WaitLog("temporary slot")
+		return relay
+	}
+	alike, unlike := compare(nil), compare(map[string]string{"value.converter": "JsonConverter"})
+	for _, key := range []string{"a", "b", "c"} {
+		env.Insert(key, "{}")
+	}
+	result := alike.Result()
+	require.Zero(t, result.Code, result.Output)
+	require.Contains(t, result.Output, "same=3 different=0")
+	result = unlike.Result()
+	require.Equal(t, 1, result.Code, result.Output)
+	require.Equal(t, 3, strings.Count(result.Stdout, `"differs":["value"]`))
 }
 
 func TestTailPrintsRecordsAndChangesNothing(t *testing.T) {

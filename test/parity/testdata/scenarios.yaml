@@ -1,6 +1,7 @@
 # Each scenario runs under Debezium and under the relay, on a worker whose converters are JSON with schemas.
 #
 #   config            properties over rig.OutboxConnector; an empty value removes one
+#   constants         the literals of InsertHeader transforms, which follow the others
 #   table             replaces the standard outbox
 #   before            SQL that runs before the program first starts
 #   last              replaces the final transaction, whose record must hold the text "the-end"
@@ -187,6 +188,27 @@ scenarios:
         transforms.rename.regex=outbox\\.event\\.([A-Z])(\\w+)
         transforms.rename.replacement=$2_$1$10\\-x
     transactions: [*routes]
+  - name: two-outboxes
+    config:
+      - *string-key
+      - |
+        table.include.list=public.outbox,Shop.OutboxEvents
+        predicates=shop
+        predicates.shop.type=org.apache.kafka.connect.transforms.predicates.TopicNameMatches
+        predicates.shop.pattern=.*\\.Shop\\.OutboxEvents
+        transforms=shop,outbox
+        transforms.outbox.predicate=shop
+        transforms.outbox.negate=true
+        transforms.shop.predicate=shop
+        transforms.shop.type=io.debezium.transforms.outbox.EventRouter
+        transforms.shop.table.field.event.id=Id
+        transforms.shop.table.field.event.key=Id
+        transforms.shop.table.field.event.payload=Data
+        transforms.shop.route.by.field=Kind
+    before: |
+      CREATE SCHEMA "Shop"; CREATE TYPE kind AS ENUM ('Paid', 'Sent');
+      CREATE TABLE "Shop"."OutboxEvents" ("Kind" kind NOT NULL, "Data" json, "Id" bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY)
+    transactions: [*orders, 'INSERT INTO "Shop"."OutboxEvents" VALUES (''Paid'', ''{"a" :1}''), (''Sent'', NULL)']
 
   # Topics
   - name: route-regex
@@ -334,6 +356,51 @@ scenarios:
     config: [*quiet, *json-key, *string-value, transforms.outbox.table.field.event.key=id]
     table: *text-table
     transactions: [*routes]
+  - name: more-arrays-and-domains
+    config:
+      - *quiet
+      - *string-key
+      - >-
+        transforms.outbox.table.fields.additional.placement=ba:envelope,fa:envelope,da:envelope,ja:envelope,la:envelope,va:envelope,za:envelope,
+        ea:envelope,dn:envelope,du:envelope,dj:envelope,dd:envelope,de:envelope,dt:envelope,r:envelope,dr:envelope,net:envelope,mac:envelope,o:envelope,
+        ba:header,fa:header,da:header,ja:header,la:header,va:header,za:header,ea:header,dn:header,r:header
+    before: |
+      CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE DOMAIN amount AS numeric(8,3); CREATE DOMAIN ref AS uuid; CREATE DOMAIN doc AS jsonb;
+      CREATE DOMAIN label AS text NOT NULL DEFAULT 'none'; CREATE DOMAIN feeling AS mood; CREATE DOMAIN moment AS timestamp(3);
+      ALTER TABLE outbox ADD ba bool[], ADD fa float8[], ADD da date[], ADD ja jsonb[], ADD la int8[], ADD va varchar(5)[], ADD za timestamptz[],
+        ADD ea mood[], ADD dn amount, ADD du ref, ADD dj doc, ADD dd label, ADD de feeling, ADD dt moment, ADD r int4range, ADD dr daterange,
+        ADD net cidr, ADD mac macaddr, ADD o oid
+    transactions:
+      - |
+        INSERT INTO outbox VALUES ('T', '1', '1', DEFAULT, DEFAULT, '{t,f}', '{1.5,1e20}', '{2024-01-02}', ARRAY['{"a": "b"}'::jsonb], '{9007199254740993}',
+          '{é}', '{"2024-01-02 03:04:05.1+02"}', '{ok,sad}', 1.5, 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '{"a":1}', 'x', 'ok', '2024-01-02 03:04:05.12',
+          '[1,5)', '[2024-01-02,2024-02-01)', '10.0.0.0/8', '08:00:2b:01:02:03', 7)
+  - name: unread-columns-of-other-types
+    config: [*quiet, *string-key, *string-value]
+    before: |
+      CREATE TYPE pair AS (a int, b int);
+      ALTER TABLE outbox ADD i interval DEFAULT '1 day', ADD p point DEFAULT '(1,2)', ADD c pair DEFAULT '(1,2)', ADD m int[] DEFAULT '{{1}}',
+        ADD twice text GENERATED ALWAYS AS (aggregateid || aggregateid) STORED, ADD gone int;
+      ALTER TABLE outbox DROP gone; INSERT INTO outbox VALUES ('Order', 'old', '0')
+  - name: settings-of-the-database
+    config: [*quiet, *string-key, *string-value, *types-in-headers]
+    table: *types-table
+    before: |
+      DO $$BEGIN
+        EXECUTE format('ALTER DATABASE %I SET timezone = ''Asia/Kathmandu''; ALTER DATABASE %1$I SET datestyle = ''SQL, DMY'';
+          ALTER DATABASE %1$I SET extra_float_digits = -3', current_database());
+      END$$
+    transactions: [*types]
+  - name: decimal-key-and-array-payload
+    config: [*quiet, *expand]
+    table: CREATE TABLE outbox (aggregatetype uuid, aggregateid numeric(12), payload text[], id timestamptz)
+    transactions:
+      - INSERT INTO outbox VALUES ('a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', 128, '{"{}",b}', '2024-01-02 03:04:05Z')
+    last: INSERT INTO outbox VALUES ('a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', -129, '{the-end}', NULL)
+  - name: timestamp-column-in-nanoseconds
+    config: [*quiet, *string-key, *string-value, transforms.outbox.table.field.event.timestamp=at, time.precision.mode=nanoseconds]
+    before: ALTER TABLE outbox ADD at timestamp DEFAULT '2024-01-02 03:04:05.9999'
+    timestamps: true
   - name: byte-arrays
     config: [*quiet, key.converter=org.apache.kafka.connect.converters.ByteArrayConverter, value.converter=org.apache.kafka.connect.converters.ByteArrayConverter,
       header.converter=org.apache.kafka.connect.converters.ByteArrayConverter, transforms.outbox.table.field.event.id=aggregateid]
@@ -394,6 +461,12 @@ scenarios:
     config: [*quiet, *tolerant, *string-key, *string-value, transforms.outbox.table.op.invalid.behavior=fatal, publication.autocreate.mode=filtered]
     transactions: [*routes, "UPDATE outbox SET payload = '5' WHERE aggregateid = '1'"]
     parked: 1
+  - name: savepoints
+    config: [*quiet, *string-key, *string-value, skipped.operations=none, exactly.once.support=requested]
+    transactions:
+      - |
+        BEGIN; INSERT INTO outbox VALUES ('Order', '1', '1'); SAVEPOINT a; INSERT INTO outbox VALUES ('Order', '1', '2'); ROLLBACK TO a;
+        INSERT INTO outbox VALUES ('Order', '1', '3'); DELETE FROM outbox; COMMIT
   - name: columns-change
     config: [*quiet, *string-key]
     transactions:
@@ -415,6 +488,19 @@ scenarios:
     transactions: [*in-more-tables]
   - name: schemas-excluded
     config: [*quiet, *string-key, *string-value, table.include.list=, schema.exclude.list=shop]
+    before: *more-tables
+    transactions: [*in-more-tables]
+  - name: schemas-and-columns-included
+    config:
+      - *quiet
+      - *string-key
+      - *string-value
+      - |
+        table.include.list=.*outbox.*
+        schema.include.list=public
+        column.include.list=public.outbox.(id|aggregate.*|payload)
+        transforms.outbox.table.fields.additional.placement=type:header
+        transforms.outbox.table.field.additional.missing=ignore
     before: *more-tables
     transactions: [*in-more-tables]
   - name: table-created-later
@@ -440,6 +526,18 @@ scenarios:
   - {name: snapshot-initial, config: [*json-key], before: *orders, any-row-order: true}
   - {name: snapshot-when-needed, config: [*quiet, *string-key, *string-value, *types-in-headers, snapshot.mode=when_needed], table: *types-table, before: *types}
   - {name: snapshot-always, config: [*quiet, *string-key, *string-value, snapshot.mode=always], before: *routes}
+  - name: snapshot-by-configuration
+    config:
+      - *quiet
+      - *string-key
+      - *string-value
+      - |
+        snapshot.mode=configuration_based
+        snapshot.mode.configuration.based.snapshot.data=true
+        snapshot.mode.configuration.based.snapshot.schema=true
+        snapshot.mode.configuration.based.start.stream=true
+        snapshot.include.collection.list=public.outbox
+    before: *routes
   - name: snapshot-only
     config: [*quiet, *string-key, *string-value, snapshot.mode=initial_only]
     before: INSERT INTO outbox VALUES ('Order', 'the-end', '1')
@@ -494,24 +592,29 @@ scenarios:
       - *quiet
       - *string-key
       - *string-value
+      - header.converter=org.apache.kafka.connect.json.JsonConverter
+    constants: ['1.23456789012', '70000', 'true', '2024-01-02', '1.2.3']
+  - name: awkward-constant-headers
+    config:
+      - *quiet
+      - *string-key
+      - *string-value
+    constants: ['"quoted"', '1e3', '+5', '.5', '1.50', '-0', 'TRUE', 'null', '[a, b]', '{"a": null}', '[]', '12:30:00.000Z', '2024-01-02T03:04:05.000Z', '2024-01-02T03:04:05Z',
+      '123456789012345678901234567890', '0x1F', 'application/json; charset=utf-8', 'a,b:c', 'a\"b', 'NaN', '1_000', '{a}', '00', 'true story', '1.0.0-rc', '["x", 1]', '0.1', '3000000000.5']
+  - name: heartbeats-through-transforms
+    config:
+      - *string-key
+      - *json-value
       - |
-        header.converter=org.apache.kafka.connect.json.JsonConverter
-        transforms=outbox,a,b,c,d,e
-        transforms.a.type=org.apache.kafka.connect.transforms.InsertHeader
-        transforms.a.header=a
-        transforms.a.value.literal=1.23456789012
-        transforms.b.type=org.apache.kafka.connect.transforms.InsertHeader
-        transforms.b.header=b
-        transforms.b.value.literal=70000
-        transforms.c.type=org.apache.kafka.connect.transforms.InsertHeader
-        transforms.c.header=c
-        transforms.c.value.literal=true
-        transforms.d.type=org.apache.kafka.connect.transforms.InsertHeader
-        transforms.d.header=d
-        transforms.d.value.literal=2024-01-02
-        transforms.e.type=org.apache.kafka.connect.transforms.InsertHeader
-        transforms.e.header=e
-        transforms.e.value.literal=1.2.3
+        heartbeat.interval.ms=700
+        transforms=before,outbox,after
+        transforms.before.type=org.apache.kafka.connect.transforms.RegexRouter
+        transforms.before.regex=(.*)
+        transforms.before.replacement=eu.$1
+        transforms.after.type=org.apache.kafka.connect.transforms.RegexRouter
+        transforms.after.regex=(.*)
+        transforms.after.replacement=$1.v1
+    constants: [all]
   - {name: heartbeats-with-schemas, config: [*quiet, heartbeat.interval.ms=700, topic.heartbeat.prefix=beats, topic.delimiter=-]}
   - {name: heartbeats-as-strings, config: [*quiet, *string-key, *string-value, heartbeat.interval.ms=700, topic.heartbeat.name=pulse]}
 
