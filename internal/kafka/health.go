@@ -83,6 +83,10 @@ func (p *Producer) Troubles() (troubles map[TroubleKind]Trouble, silence time.Du
 			noteSilence(part.silentSince, err)
 		}
 	}
+	// A partition is not tried again without metadata, so its error is out of date while that cannot be had.
+	if oldest, found := troubles[Unavailable]; found && p.unreachable != nil && !p.unreachableSince.IsZero() {
+		troubles[Unavailable] = Trouble{Unavailable, oldest.Since, p.unreachable}
+	}
 	return troubles, silence
 }
 

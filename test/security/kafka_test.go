@@ -40,7 +40,8 @@ func TestKafkaFilesAreReadAtEachConnection(t *testing.T) {
 	p := newPKI(t, "relay")
 	env := rig.NewEnvOn(t, rig.SharedPostgres(t), startSecuredFake(t, p))
 	flags := slices.Concat([]string{"--kafka-ca", p.ca, "--kafka-cert", p.cert, "--kafka-key", p.key}, login(t, "SCRAM-SHA-512", "relay", password))
-	relay := env.StartStreaming(flags...)
+	// The reason must come from the running session, not from the next one after a stall.
+	relay := env.StartStreaming(append([]string{"--stall-timeout", "1h"}, flags...)...)
 
 	var ids []string
 	for _, spoil := range []struct{ file, content, reason string }{
