@@ -80,6 +80,10 @@ func (s *session) succeed(ctx context.Context, found *slot.Slot, options SetupOp
 	if err := s.checkSources(ctx); err != nil {
 		return err
 	}
+	if position < c.LSN {
+		s.log.Warn("the promoted server lacks WAL that the relay had read, so Kafka may hold events that the database does not",
+			"from", position, "to", c.LSN, "fix", "name the standbys in synchronized_standby_slots")
+	}
 	switch c.LSN = position; {
 	case c.Phase == kafka.Drained:
 		c.Phase, c.DrainedXid = kafka.Streaming, 0
