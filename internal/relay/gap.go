@@ -13,7 +13,8 @@ import (
 // gap is an ErrGap with its range.
 type gap struct {
 	what     string
-	from, to pglogrepl.LSN // to is 0 where the gap stays open until it is accepted
+	from, to pglogrepl.LSN // to is 0 where positions cannot be compared
+	grows    bool          // until it is accepted, so to is only the present end of the WAL
 	// keepsSlot means that the publication has left out a table, and the slot can still be read from where it is.
 	keepsSlot bool
 	advice    string
@@ -21,9 +22,16 @@ type gap struct {
 
 func (g *gap) Is(target error) bool { return target == ErrGap }
 
+func (g *gap) untilNow(system slot.System) *gap {
+	g.to, g.grows = system.Flushed, true
+	return g
+}
+
 func (g *gap) Error() string {
 	span := fmt.Sprintf("after %s", g.from)
-	if g.to != 0 {
+	if g.grows {
+		span = fmt.Sprintf("between %s and now (%s)", g.from, g.to)
+	} else if g.to != 0 {
 		span = fmt.Sprintf("between %s and %s", g.from, g.to)
 	}
 	return fmt.Sprintf("%s: %s. Events committed %s may not have reached Kafka. %s"+

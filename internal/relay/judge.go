@@ -54,9 +54,9 @@ func judge(checkpoint *kafka.Checkpoint, e evidence) (pglogrepl.LSN, *gap) {
 	case position > e.system.Flushed:
 		return 0, lost(0, "the checkpoint is beyond the end of the WAL at %s, as after a restore", e.system.Flushed)
 	case e.slot == nil:
-		return 0, lost(0, "the slot %q is gone", e.slotName)
+		return 0, lost(0, "the slot %q is gone", e.slotName).untilNow(e.system)
 	case e.slot.Invalidated != "":
-		return 0, lost(0, "the server has invalidated the slot %q (%s)", e.slotName, e.slot.Invalidated)
+		return 0, lost(0, "the server has invalidated the slot %q (%s)", e.slotName, e.slot.Invalidated).untilNow(e.system)
 	case e.slot.Confirmed > position:
 		return 0, lost(e.slot.Confirmed, "the slot %q was advanced or replaced by someone else", e.slotName)
 	}

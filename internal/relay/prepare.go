@@ -57,6 +57,9 @@ func (s *session) succeed(ctx context.Context, found *slot.Slot, options SetupOp
 	}
 	position, slotGap := judge(c, e)
 	publicationGap := s.sources.compare(c)
+	if publicationGap != nil {
+		publicationGap.untilNow(e.system)
+	}
 	g := cmp.Or(slotGap, publicationGap)
 	if g != nil && c.Phase == kafka.Backfilling {
 		g.advice += "The rows from before the slot may be missing too, as their backfill had not finished. "
@@ -135,7 +138,7 @@ func (s *session) start(ctx context.Context, found *slot.Slot, options SetupOpti
 		if g.advice = "If the publication has another name, set --publication. "; found.Invalidated != "" {
 			g.what, g.advice = fmt.Sprintf("the server has invalidated the slot %q (%s)", s.cfg.Slot, found.Invalidated), ""
 		}
-		return g
+		return g.untilNow(s.conn.System)
 	}
 	if found == nil && !options.AcceptGap && (s.checkpoint == nil || s.cfg.Backfill != "auto") {
 		if err := s.planBackfill(ctx, planned); err != nil {
