@@ -111,7 +111,7 @@ func (s *session) checkSources(ctx context.Context) error {
 	if err := s.sources.Check(); err != nil || s.hasWorked {
 		return err // once it runs, rows that no longer fit become dead letters
 	}
-	return s.sources.CheckColumns(ctx, s.conn)
+	return s.sources.CheckColumns(ctx, s.pool)
 }
 
 // beginTerm stamps the checkpoint with this leader and what it has verified, and writes it.
@@ -259,7 +259,7 @@ func (s *session) ensurePublication(ctx context.Context) error {
 	if !s.cfg.CreatePublication {
 		return setupf("the publication %q does not exist. Run %s", s.cfg.Publication, sql)
 	}
-	if _, err := s.conn.Exec(ctx, sql); slot.HasCode(err, "42501") {
+	if _, err := s.pool.Exec(ctx, sql); slot.HasCode(err, "42501") {
 		return setupf("create the publication: %w. Have the table's owner run %s", err, sql)
 	} else if err != nil {
 		return fmt.Errorf("create the publication: %w", err)

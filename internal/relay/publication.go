@@ -45,7 +45,7 @@ func (s *session) extendPublication(ctx context.Context) error {
 			continue
 		}
 		sql := fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE %s", slot.Identifier(s.cfg.Publication), table.Quoted())
-		switch _, err := s.conn.Exec(ctx, sql); {
+		switch _, err := s.pool.Exec(ctx, sql); {
 		case err == nil:
 			s.log.Info("added a table to the publication", "table", table.String())
 		case slot.HasCode(err, "42501"):

@@ -82,10 +82,12 @@ func (s *session) transactionalID() string {
 	return TransactionalID(s.cfg.Name, s.conn.System.ID, s.cfg.Slot)
 }
 
+// findSources keeps off the replication connection. What that has cached of the present catalog, it would use to
+// decode the past: it would skip rows from before the publication without a word, and misread their columns.
 func (s *session) findSources(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.StallTimeout)
 	defer cancel()
-	s.sources, err = FindSources(ctx, s.conn, s.cfg, s.router)
+	s.sources, err = FindSources(ctx, s.pool, s.cfg, s.router)
 	return err
 }
 

@@ -31,7 +31,7 @@ func (r *Relay) Setup(ctx context.Context, options SetupOptions) error {
 		if err := s.prepare(ctx, options); err != nil {
 			return err
 		}
-		if err := deadletter.Ensure(ctx, s.conn); errors.Is(err, deadletter.ErrUnavailable) {
+		if err := deadletter.Ensure(ctx, s.pool); errors.Is(err, deadletter.ErrUnavailable) {
 			s.log.Warn("an event that cannot be published will block the relay", "fix", err)
 		} else if err != nil {
 			return err

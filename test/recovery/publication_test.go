@@ -79,6 +79,16 @@ func TestHarmlessChangesToThePublicationRaiseNoAlarm(t *testing.T) {
 	requireKey(t, env, "key", first, last)
 }
 
+func TestWaitingRowsKeepTheColumnsOfTheirTime(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	relayOne(t, env)
+	waiting := env.Insert("key", `"old column"`)
+	env.DB.Exec("ALTER TABLE outbox DROP payload, ADD payload text DEFAULT 'new column'")
+	env.StartStreaming()
+	require.Equal(t, `"old column"`, string(waitForID(t, env, waiting)[1].Value))
+}
+
 func TestAPublicationYoungerThanItsSlot(t *testing.T) {
 	t.Parallel()
 	testPublicationYoungerThanItsSlot(t, rig.NewEnv(t))
