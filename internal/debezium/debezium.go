@@ -51,6 +51,7 @@ func translate(connector, worker map[string]string, into *config.Config) (*Conne
 		found.mistakes.Add(err)
 	}
 	if len(found.mistakes) > 0 {
+		into.Connect = nil // or whoever checks the config next would report the same mistakes in other words
 		return nil, errors.New(strings.Join(found.mistakes, "\n"))
 	}
 	name := cmp.Or(strings.TrimSpace(connector["name"]), into.Connect.Server)
@@ -64,7 +65,9 @@ func translateInto(connectorSettings, workerSettings map[string]string, into *co
 	}
 	connector, worker := open(connectorSettings), open(workerSettings)
 	const postgres = "io.debezium.connector.postgresql.PostgresConnector"
-	if class := connector.text("connector.class", ""); !isClass(class, postgres, "Connector") {
+	if class := connector.required("connector.class"); class == "" {
+		return found
+	} else if !isClass(class, postgres, "Connector") {
 		connector.refuse("connector.class", "is %q, but the relay replaces only %s", class, postgres)
 		return found
 	}

@@ -127,8 +127,10 @@ func TestRefusalsNameTheProperty(t *testing.T) {
 		"database.password":                              "${secrets:ns/name:key}",
 		"max.batch.size":                                 "${file:/no/such/file:key}",
 	}) {
-		_, err := translate(connectorWith(settings{property: value}), nil, config.Default())
+		cfg := config.Default()
+		_, err := translate(connectorWith(settings{property: value}), nil, cfg)
 		require.ErrorContains(t, err, property+": ")
+		require.Nil(t, cfg.Connect)
 	}
 	_, err := translate(connectorWith(settings{"plugin.name": ""}), nil, config.Default())
 	require.ErrorContains(t, err, "pg_create_logical_replication_slot")

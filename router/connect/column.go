@@ -114,7 +114,7 @@ func (p *Pipeline) mapType(t router.Type) mapping {
 	switch t.OID {
 	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID:
 		return scalar(kindString, "", "")
-	case pgtype.NameOID, pgtype.QCharOID, pgtype.InetOID, pgtype.CIDROID, pgtype.MacaddrOID, pgtype.Macaddr8OID,
+	case pgtype.QCharOID, pgtype.InetOID, pgtype.CIDROID, pgtype.MacaddrOID, pgtype.Macaddr8OID,
 		pgtype.Int4rangeOID, pgtype.Int8rangeOID, pgtype.NumrangeOID, pgtype.DaterangeOID, pgtype.TsrangeOID:
 		return scalar(kindString, "", "").withoutDefault()
 	case pgtype.UUIDOID:

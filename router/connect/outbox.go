@@ -182,10 +182,13 @@ func (o *outbox) setTimestamp(w *work) {
 		i := plan.slots[o.timestamp.slot]
 		if oid := plan.table.Columns[i].Type.OID; oid == pgtype.TimestampOID || oid == pgtype.TimestamptzOID {
 			at, err := parseTime(w.row.tuple[i])
-			if err != nil || at.Unix() < 0 {
+			const none = -1 // Kafka's mark for a missing timestamp
+			switch millis := at.UnixMicro() / 1000; {
+			case err != nil || millis < none:
 				w.fail(fmt.Errorf("%s is infinite or before 1970, so it cannot be a Kafka timestamp", o.timestamp.name))
+			case millis != none:
+				w.timestamp = time.UnixMilli(millis).UTC()
 			}
-			w.timestamp = at.Truncate(time.Millisecond)
 			return
 		}
 	}

@@ -3,6 +3,7 @@ package parity
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,6 +15,22 @@ import (
 )
 
 const digestLength, digestsPerLine = 5, 20
+
+const (
+	textTable = `CREATE TABLE outbox (aggregatetype text, aggregateid text, payload text, id int PRIMARY KEY DEFAULT -1);
+		CREATE FUNCTION stored(text) RETURNS text LANGUAGE sql AS 'SELECT $1'`
+	jsonbTable = `CREATE TABLE outbox (aggregatetype text, aggregateid text, payload jsonb, id int PRIMARY KEY DEFAULT -1);
+		CREATE FUNCTION stored(text) RETURNS jsonb LANGUAGE plpgsql AS 'BEGIN RETURN $1::jsonb; EXCEPTION WHEN OTHERS THEN RETURN to_jsonb($1); END'`
+)
+
+// joined makes payloads that are large enough to be stored out of line, each of strings that hold a hundred others.
+func joined(payloads []string) (large []string) {
+	for parts := range slices.Chunk(payloads, 100) {
+		text, _ := json.Marshal(map[string][]string{"parts": parts})
+		large = append(large, string(text))
+	}
+	return large
+}
 
 func generatedScenarios() []scenario {
 	const (
@@ -28,7 +45,7 @@ func generatedScenarios() []scenario {
 		s := scenario{
 			Name: "generated-" + name, AnyMemberOrder: mixedShapes,
 			Config: append(config, "extended.headers.enabled=false"),
-			Table:  "CREATE TABLE outbox (aggregatetype text, aggregateid text, payload text, id int PRIMARY KEY DEFAULT -1)",
+			Table:  textTable,
 		}
 		for range count {
 			s.payloads = append(s.payloads, g.payload())
@@ -41,13 +58,17 @@ func generatedScenarios() []scenario {
 	add("as-struct-text", 2000, false, expand, keepNulls, "value.converter=org.apache.kafka.connect.storage.StringConverter")
 	add("renamed-members", 1000, false, expand, "transforms.outbox.field.name.adjustment.mode=avro")
 	add("quoted", 1000, false, plainJSON)
+	add("jsonb", 2000, false, expand, plainJSON)
+	all[len(all)-1].Table = jsonbTable
+	add("large", 1000, false, expand)
+	all[len(all)-1].payloads = joined(all[len(all)-1].payloads)
 	return all
 }
 
 // insertPayloads gives each payload its index as its id, and a key that is as awkward as the payload.
 func (r run) insertPayloads() {
 	if r.payloads != nil {
-		r.DB.Exec(`INSERT INTO outbox SELECT 'Order', right(payload, 9), payload, n - 1
+		r.DB.Exec(`INSERT INTO outbox SELECT 'Order', right(payload, 9), stored(payload), n - 1
 			FROM unnest($1::text[]) WITH ORDINALITY AS generated (payload, n)`, r.payloads)
 	}
 }

@@ -375,6 +375,19 @@ scenarios:
         INSERT INTO outbox VALUES ('T', '1', '1', DEFAULT, DEFAULT, '{t,f}', '{1.5,1e20}', '{2024-01-02}', ARRAY['{"a": "b"}'::jsonb], '{9007199254740993}',
           '{é}', '{"2024-01-02 03:04:05.1+02"}', '{ok,sad}', 1.5, 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '{"a":1}', 'x', 'ok', '2024-01-02 03:04:05.12',
           '[1,5)', '[2024-01-02,2024-02-01)', '10.0.0.0/8', '08:00:2b:01:02:03', 7)
+  - name: rarer-text-types
+    config:
+      - *quiet
+      - *string-key
+      - >-
+        transforms.outbox.table.fields.additional.placement=ci:envelope,q:envelope,m8:envelope,r8:envelope,rn:envelope,rt:envelope,
+        ia:envelope,sa:envelope,ra:envelope,ca:envelope,xa:envelope,ta:envelope,bya:envelope,bya:header
+    before: |
+      CREATE EXTENSION citext;
+      ALTER TABLE outbox ADD ci citext DEFAULT 'Ab', ADD q "char" DEFAULT 'q', ADD m8 macaddr8 DEFAULT '08:00:2b:01:02:03:04:05',
+        ADD r8 int8range DEFAULT '[1,2]', ADD rn numrange DEFAULT '(1.50,)', ADD rt tsrange DEFAULT '[2024-01-02 03:04:05,)',
+        ADD ia inet[] DEFAULT '{::1}', ADD sa int2[] DEFAULT '{1}', ADD ra float4[] DEFAULT '{1.1}', ADD ca char(2)[] DEFAULT '{a}',
+        ADD xa int4range[] DEFAULT '{"[1,2)"}', ADD ta time[] DEFAULT '{03:04:05.5}', ADD bya bytea[] DEFAULT ARRAY['\x00ff'::bytea]
   - name: unread-columns-of-other-types
     config: [*quiet, *string-key, *string-value]
     before: |
@@ -401,6 +414,10 @@ scenarios:
     config: [*quiet, *string-key, *string-value, transforms.outbox.table.field.event.timestamp=at, time.precision.mode=nanoseconds]
     before: ALTER TABLE outbox ADD at timestamp DEFAULT '2024-01-02 03:04:05.9999'
     timestamps: true
+    transactions:
+      - |
+        INSERT INTO outbox (aggregatetype, aggregateid, at)
+        VALUES ('T', '1', '1970-01-01'), ('T', '1', '1969-12-31 23:59:59.9995'), ('T', '1', '1969-12-31 23:59:59.999')
   - name: byte-arrays
     config: [*quiet, key.converter=org.apache.kafka.connect.converters.ByteArrayConverter, value.converter=org.apache.kafka.connect.converters.ByteArrayConverter,
       header.converter=org.apache.kafka.connect.converters.ByteArrayConverter, transforms.outbox.table.field.event.id=aggregateid]
