@@ -43,7 +43,7 @@ type Config struct {
 	TopicReplication   int16         `yaml:"topic-replication,omitempty" min:"-1" placeholder:"N" help:"Create missing topics with this many replicas; -1 is the broker's default."`
 	// TopicGroups say how to create particular topics. The first that matches wins over the two settings above.
 	TopicGroups []TopicGroup  `yaml:"topic-groups,omitempty"`
-	TopicWait   time.Duration `yaml:"topic-wait" default:"15m" min:"0s" help:"How long a missing or forbidden topic is retried before its events become dead letters."`
+	TopicWait   time.Duration `yaml:"topic-wait" default:"15m" min:"0s" help:"How long a missing or forbidden topic is retried before its events become dead letters. With --exactly-once, at most half of --transaction-timeout."`
 
 	MaxDeadLetters    int64 `yaml:"max-dead-letters" section:"Limits and timing" default:"100000" min:"0" help:"Most events that may be parked. Past it, the relay blocks."`
 	MaxDeadLetterSize Size  `yaml:"max-dead-letter-size" default:"1GB" help:"Most bytes that may be parked. Past it, the relay blocks."`

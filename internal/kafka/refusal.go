@@ -89,7 +89,7 @@ func (p *Producer) topicRefused(t *topic, cause error) {
 		since = time.Now()
 		p.options.History.refusedSince[t.name] = since
 	}
-	deadline := since.Add(p.cluster.cfg.TopicWait)
+	deadline := since.Add(p.topicWait())
 	switch {
 	case t.isOwn && t.refusal.Reason == TopicForbidden, !t.isOwn && p.accepted.After(deadline):
 		p.parkTopic(t)

@@ -27,6 +27,15 @@ type transactions struct {
 
 func (p *Producer) isTransactional() bool { return p.options.TransactionalID != "" }
 
+// topicWait ends in time for the transaction that the topic holds up to be committed.
+func (p *Producer) topicWait() time.Duration {
+	cfg := p.cluster.cfg
+	if p.isTransactional() {
+		return min(cfg.TopicWait, cfg.TransactionTimeout/2)
+	}
+	return cfg.TopicWait
+}
+
 // Seal closes the open transaction to further events, unless Append has returned a count above boundary, which means
 // that a database transaction is half in it. WriteCheckpoint must follow before the next Seal.
 // It returns the count that Settled reaches when the transaction's events are.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"cdc-relay/heartbeat"
@@ -43,6 +44,7 @@ type Relay struct {
 	hasWorked           bool // it has led or stood by
 	hadCheckpoint       bool
 	hasRepeatedBackfill bool
+	timedOutAfter       pglogrepl.LSN // what was confirmed when a Kafka transaction last timed out
 }
 
 // NewServer says how the config reaches PostgreSQL.

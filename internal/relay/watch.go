@@ -63,12 +63,16 @@ func (w *watch) whyNotParked() string {
 }
 
 // explain replaces a failure that would come again and again: a database transaction that outlasts a Kafka one.
-// The workers have stopped.
+// One that had been read to its end may only have been unlucky, and gets a second try. The workers have stopped.
 func (w *watch) explain(reason error) error {
 	w.tick()
 	age := w.producer.TransactionAge()
-	if cause, _ := classify(reason, true); cause != CauseKafka || !w.cutWanted || age < w.cfg.TransactionTimeout || time.Since(w.troubled) < age {
+	if cause, _ := classify(reason, true); cause != CauseKafka || age < w.cfg.TransactionTimeout || time.Since(w.troubled) < age {
 		return reason
+	}
+	if !w.cutWanted && w.timedOutAfter != w.confirmed {
+		w.timedOutAfter = w.confirmed
+		return fmt.Errorf("a Kafka transaction lasted longer than --transaction-timeout: %w", reason)
 	}
 	return usagef("one database transaction takes longer to publish than a Kafka transaction may last (%s). "+
 		"Raise --transaction-timeout, and the brokers' transaction.max.timeout.ms if that is lower", w.cfg.TransactionTimeout)

@@ -8,4 +8,6 @@ soak: ## Run 200 faults and 5 million events on three real brokers, with MODE=ex
 		-seed=$(SEED) -faults=200 -events=5000000 -rate=10000
 
 limits: ## Time 20 takeovers, and relay a 2 GB transaction and a 4-minute outage, on real Kafka in both modes
-	RIG_KAFKA=real go test -count=1 -v -timeout=60m -parallel=1 -run='TakesOver|HugeTransaction|LongBrokerOutage' ./test/faults -full-size
+	for test in TakesOver HugeTransaction LongBrokerOutage; do \
+		RIG_KAFKA=real go test -count=1 -v -timeout=30m -run=$$test ./test/faults -full-size || exit; \
+	done

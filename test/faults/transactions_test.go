@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -139,6 +140,31 @@ func TestACommitThatArrivesLateCannotEndTheNextTransaction(t *testing.T) {
 	w.topics = append(w.topics, late)
 	w.Start(stillFlags...)
 	w.require(exactlyOnce)
+}
+
+func TestAMissingTopicIsParkedBeforeItsTransactionTimesOut(t *testing.T) {
+	t.Parallel()
+	w := stillWorkload(t)
+	w.StartStreaming(exactlyOnce.flags("--transaction-timeout=10s")...)
+	w.commit(burst{}, burst{key: 1, topic: "missing"})
+	require.Equal(t, 1, w.require(exactlyOnce).parked)
+}
+
+// The transaction fits the buffer, so that only publishing it takes too long.
+func TestATransactionThatTimesOutTwiceNamesTheSetting(t *testing.T) {
+	t.Parallel()
+	w := stillWorkload(t)
+	w.Kafka.Fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if request.(*kmsg.ProduceRequest).Topics[0].Topic == w.Topic {
+			w.Kafka.Fake.SleepControl(func() { time.Sleep(2200 * time.Millisecond) })
+		}
+		return nil, nil, false
+	})
+	relay := w.StartStreaming(exactlyOnce.flags("--transaction-timeout=2s")...)
+	w.commit(burst{})
+	result := relay.Result()
+	require.Equal(t, 2, result.Code, result.Output)
+	require.Contains(t, result.Output, "Raise --transaction-timeout")
 }
 
 func TestABackfillAndItsDeadLettersArePublishedOnce(t *testing.T) {
