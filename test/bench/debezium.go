@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"cdc-relay/test/rig"
@@ -17,8 +18,7 @@ var (
 		"-Xms256m", "-Xmx2g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
 		"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
 	}
-	tunedJVM   = []string{"-Xms512m", "-Xmx512m", "-XX:+UseParallelGC"}
-	latencyJVM = tunedJVM
+	tunedJVM = []string{"-Xms512m", "-Xmx512m", "-XX:+UseParallelGC"}
 
 	forThroughput = map[string]string{
 		"max.batch.size": "2048", "max.queue.size": "8192", "poll.interval.ms": "10",
@@ -86,11 +86,13 @@ func (l *lab) workerOptions(c contender) rig.ConnectOptions {
 	return rig.ConnectOptions{Brokers: l.brokers, JVMFlags: slices.Concat(c.flags, []string{"-XX:+ExitOnOutOfMemoryError"})}
 }
 
+// worker is shared by the contenders that have the same JVM flags.
 func (l *lab) worker(c contender) *worker {
-	if w := l.workers[c.name]; w == nil || !w.Running() {
-		l.workers[c.name] = &worker{Connect: rig.StartConnect(l.t, l.workerOptions(c))}
+	jvm := strings.Join(c.flags, " ")
+	if w := l.workers[jvm]; w == nil || !w.Running() {
+		l.workers[jvm] = &worker{Connect: rig.StartConnect(l.t, l.workerOptions(c))}
 	}
-	return l.workers[c.name]
+	return l.workers[jvm]
 }
 
 func (l *lab) startConnector(t rig.T, c contender, j job) running {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"path/filepath"
+	"slices"
 	"time"
 
 	"cdc-relay/test/rig"
@@ -48,6 +49,16 @@ func (l *lab) measureStart(t rig.T) {
 // measureIdle has all contenders wait at once, as none of them keeps the machine busy.
 func (l *lab) measureIdle(t rig.T) {
 	contenders := l.choose([]string{relay, debeziumDefault, debeziumTuned}, relayKind, debeziumKind)
+	taken := map[*worker]bool{} // a worker's CPU can be put down to only one connector
+	contenders = slices.DeleteFunc(contenders, func(c contender) bool {
+		if c.kind != debeziumKind {
+			return false
+		}
+		w := l.worker(c)
+		shared := taken[w]
+		taken[w] = true
+		return shared
+	})
 	var idlers []running
 	for _, c := range contenders {
 		j := l.liveJob(t, l.newOutbox(t, "jsonb"))

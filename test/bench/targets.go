@@ -24,10 +24,16 @@ func (l *lab) printTargets() {
 	atMost := func(what string, value, limit float64, unit string) {
 		row(what, "at most "+number(limit), value, unit, value <= limit)
 	}
+	fastest := discard
+	for _, c := range l.added() {
+		if c.kind == discardKind && of(c.name, rate) > of(fastest, rate) {
+			fastest = c.name
+		}
+	}
 	l.printHeader("Targets", []string{"Measure", "Target", "Measured", "Result"})
 	atLeast("Drain rate, against tuned Debezium", ratio(relay, debeziumTuned, rate), 3, "×")
 	atLeast("The same with `--debezium`", ratio(relayConnect, debeziumTuned, rate), 3, "×")
-	atLeast("Drain rate, against the discarding reader", 100*ratio(relay, discard, rate), 80, "%")
+	atLeast("Drain rate, against the fastest discarding reader", 100*ratio(relay, fastest, rate), 80, "%")
 	atLeast("Drain rate, against `pg_recvlogical`", ratio(relay, recvlogical, rate), 1, "×")
 	atLeast("Exactly-once rate, against at-least-once", 100*ratio(relayExactlyOnce, relay, rate), 85, "%")
 	atLeast("Tuned Debezium's CPU per event, against the relay's", ratio(debeziumTuned, relay, cpuPerEvent), 8, "×")

@@ -11,6 +11,7 @@ import (
 	"io"
 	"log"
 	"net"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -24,6 +25,7 @@ var (
 	events      = flag.Int("events", 0, "exit after this many inserts and messages")
 	lowWater    = flag.Int("low-water", 128<<10, "bytes that must wait in the socket before the reader is woken")
 	patience    = flag.Int("patience", 2, "milliseconds after which it reads anyway")
+	pause       = flag.Duration("pause", 0, "time to sleep before each read")
 )
 
 func main() {
@@ -62,6 +64,7 @@ func discard(socket int) error {
 	buffer, held := make([]byte, 4<<20), 0
 	readable := []unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}
 	for left := *events; left > 0; {
+		time.Sleep(*pause)
 		_, _ = unix.Poll(readable, *patience) // the read reports what is wrong
 		n, err := unix.Read(socket, buffer[held:])
 		switch {
