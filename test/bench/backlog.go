@@ -74,7 +74,7 @@ func (l *lab) buildBacklog(t rig.T, content load) *backlog {
 		createSlot(b.db, b.db.Name)
 	}
 	b.db.Exec(`INSERT INTO outbox (aggregatetype, aggregateid, type, payload)
-		SELECT 'not a topic', 'parked-' || i, 'Created', body FROM generate_series(1, $1::int) i, pool WHERE n = 1`, b.parked)
+		SELECT 'refused', 'parked-' || i, 'Created', body FROM generate_series(1, $1::int) i, pool WHERE n = 1`, b.parked)
 	b.db.Exec(b.fillSQL(len(pool)))
 	b.end = b.db.CurrentLSN()
 	if b.backfill {

@@ -55,6 +55,9 @@ func (l *lab) backlogJob(t rig.T, s shape, b *backlog) job {
 	if j.target == nil {
 		j.target = l.createTopics(t, 1)
 	}
+	if b.parked > 0 {
+		l.kafka.CreateTopic(t, j.target.prefix+"refused", 3, map[string]string{"max.message.bytes": "500"})
+	}
 	j.slot = b.copySlot(t)
 	return j
 }
@@ -138,7 +141,9 @@ func (l *lab) drain(t rig.T, c contender, j job) figures {
 	first, last := l.watch(t, r, j.target, before, j.events, settling)
 	r.Eventually("all topics are complete", func() bool { return j.target.count(t, j.target.names)-before >= j.events })
 	if j.parked > 0 {
-		require.Equal(t, j.parked, rig.Value[int](j.db, "SELECT count(*) FROM "+deadletter.Table+" WHERE relay = $1", j.slot), "parked events")
+		r.Eventually("all bad events are parked", func() bool {
+			return rig.Value[int](j.db, "SELECT count(*) FROM "+deadletter.Table+" WHERE relay = $1", j.slot) == j.parked
+		})
 	}
 	got := figures{peakRSS: float64(r.PeakRSS()) / 1e6}
 	r.stop()

@@ -76,7 +76,7 @@ var wideShapes = []shape{
 	{name: "100000-per-transaction", load: load{events: 200_000, perTransaction: 100_000}},
 	{name: "hot-key", load: load{events: 100_000, hotKey: true}},
 	{name: "backfill", load: load{events: 150_000, perTransaction: 1000, backfill: true}},
-	{name: "10000-parked", load: load{events: 100_000, parked: 10_000}, relayOnly: true},
+	{name: "10000-parked", load: load{events: 200_000, parked: 10_000}, relayOnly: true},
 	{name: tenfoldShape, load: load{events: 10 * usual.events}, relayOnly: true},
 	// Last, because the broker is busy for a while with deleting the topics.
 	{name: "1000-topics", load: load{events: 100_000, topics: 1000}},

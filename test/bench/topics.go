@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -61,6 +62,7 @@ func (ts *topics) ends(names []string) (ends []int64, err error) {
 		return nil, err
 	}
 	for _, topic := range response.Topics {
+		slices.SortFunc(topic.Partitions, func(a, b kmsg.ListOffsetsResponseTopicPartition) int { return int(a.Partition - b.Partition) })
 		for _, partition := range topic.Partitions {
 			if partition.ErrorCode != 0 {
 				return nil, fmt.Errorf("the end of %s: error %d", topic.Topic, partition.ErrorCode)
