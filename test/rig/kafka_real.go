@@ -14,6 +14,7 @@ import (
 	"github.com/magiconair/properties"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/text/encoding/charmap"
 )
 
 // KafkaVersion is the release of Apache Kafka that the rig runs.
@@ -163,5 +164,7 @@ func WriteProperties(t T, settings map[string]string) string {
 	var text strings.Builder
 	_, err := file.Write(&text, properties.ISO_8859_1)
 	require.NoError(t, err)
-	return WriteFile(t, "java.properties", text.String())
+	latin1, err := charmap.ISO8859_1.NewEncoder().String(text.String()) // the library escapes only what lies beyond it
+	require.NoError(t, err)
+	return WriteFile(t, "java.properties", latin1)
 }

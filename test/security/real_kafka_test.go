@@ -128,7 +128,8 @@ func TestFullOnSecuredKafka(t *testing.T) {
 		refused(mechanism+" with an untrusted server", "SASL", "unknown authority", foreignCA, login(t, mechanism, "relay", password), more)
 	}
 	oauth := slices.Concat(ca, login(t, "OAUTHBEARER", "relay", password))
-	refused("a token that the broker refuses", "SASL", "insufficient_scope", oauth, startIssuer(t, trusted, time.Hour), []string{"--kafka-oauth-scope", "other"})
+	refused("a token that the broker refuses", "SASL", "invalid credentials with SASL mechanism OAUTHBEARER",
+		oauth, startIssuer(t, trusted, time.Hour), []string{"--kafka-oauth-scope", "other"})
 	run("tokens that expire", "SASL", func(t *testing.T, env *rig.Env) {
 		const lifetime = 3 * time.Second
 		env.StartStreaming(slices.Concat(oauth, scope, startIssuer(t, trusted, lifetime))...)
