@@ -119,14 +119,14 @@ func (s *Status) addState(state relay.State) {
 	if s.Statistics != nil && s.Slot != nil {
 		s.MissingProtections["failover_slot"] = ""
 		if !s.Slot.SurvivesFailover {
-			s.MissingProtections["failover_slot"] = "A failover could lose the slot. It needs PostgreSQL 17 or later, a failover slot and synchronized_standby_slots."
+			s.MissingProtections["failover_slot"] = "cdc-relay check says what this server needs for that."
 		}
 	}
 }
 
 var adviceByCause = map[relay.Cause]string{
 	relay.CausePostgres: "Check that PostgreSQL is up and accepts the relay's role. The relay reconnects by itself.",
-	relay.CauseKafka:    "Bring Kafka back. Events wait in the WAL and the relay resumes by itself, so watch the WAL that is left.",
+	relay.CauseKafka:    "Bring Kafka back, or fix what the error names. Events wait in the WAL, and the relay resumes by itself.",
 	relay.CauseTopic:    "Create the topic, or grant access to it. Its events follow by themselves.",
 	relay.CauseBlocked:  "Remove the cause named below. Nothing is skipped, so the WAL grows until then.",
 	relay.CauseGap:      "Events may be missing. Follow the steps below; a restart alone will not help.",

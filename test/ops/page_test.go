@@ -26,7 +26,7 @@ var screenshots = flag.String("screenshots", "", "`directory` for pictures of th
 // browse lets the page run for five seconds of virtual time, and returns its DOM.
 func browse(t *testing.T, address, picture string) string {
 	args := []string{
-		"--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--hide-scrollbars", "--window-size=1120,720",
+		"--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--hide-scrollbars", "--window-size=1120,750",
 		"--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 		"--user-data-dir=" + rig.TempDir(t), "--virtual-time-budget=5000", "--dump-dom",
 	}
@@ -73,7 +73,7 @@ func TestFullStatusPage(t *testing.T) {
 	page := browse(t, address, "healthy")
 	require.Contains(t, page, `class="flowing"`)
 	require.Contains(t, page, "Events are flowing.")
-	require.Contains(t, page, "the WAL that is left would last")
+	require.Regexp(t, `An outage could last</dt><dd[^>]*>[\d,]+ (days|hours)<`, page)
 	require.Len(t, regexp.MustCompile(`<path d="M[^"N]+L[^"N]+"`).FindAllString(page, -1), 4, "each chart has a line")
 	require.Greater(t, polls.Load(), int64(1), "the page keeps itself current")
 	require.NotRegexp(t, `(src|href)="(https?:)?//`, page)
@@ -83,7 +83,8 @@ func TestFullStatusPage(t *testing.T) {
 	waitPoints(relay, 4)
 	page = browse(t, address, "outage")
 	require.Contains(t, page, `class="stalled"`)
-	require.Contains(t, page, "Bring Kafka back.")
+	require.Contains(t, page, "Bring Kafka back")
+	require.Contains(t, page, "WAL limit reached in")
 
 	const markup = "<img src=x>"
 	open := env.DB.Begin()

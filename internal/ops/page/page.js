@@ -7,6 +7,8 @@
 
 const refreshMs = 2000;
 const lateSeconds = 30;
+/** @type {Record<string, string>} */
+const protections = { checkpoint: "a checkpoint", dead_letters: "dead letters", failover_slot: "a slot that survives a failover" };
 
 /** @type {(id: string) => HTMLElement} */
 const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -17,7 +19,14 @@ const inUnits = (units) => (value) => {
   return `${Number((value / size).toPrecision(3))} ${name}`;
 };
 const bytes = inUnits([[1, "B"], [1e3, "kB"], [1e6, "MB"], [1e9, "GB"], [1e12, "TB"]]);
-const duration = inUnits([[1e-3, "ms"], [1, "s"], [60, "min"], [3600, "h"], [86400, "days"]]);
+const shortDuration = inUnits([[1e-3, "ms"], [1, "s"]]);
+/** @type {[number, string][]} */
+const longUnits = [[86400, "days"], [3600, "hours"], [60, "min"], [1, "s"]];
+/** @type {Format} */
+function duration(seconds) {
+  const unit = longUnits.find(([size]) => seconds >= Math.max(2 * size, 10));
+  return unit ? `${count(Math.floor(seconds / unit[0]))} ${unit[1]}` : shortDuration(seconds);
+}
 /** @type {Format} */
 const count = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
 /** @type {(value: number | null | undefined, format: Format, otherwise?: string) => string} */
@@ -56,10 +65,13 @@ function drawChart(id, history, field, format) {
   /** @type {(value: number) => number} */
   const y = (value) => bottom - (value / ceiling) * (bottom - top);
 
-  const path = history.map((point, i) => {
-    if (point[field] == null) return "";
-    const place = `${right - ((end - Date.parse(point.time)) / spanMs) * (right - left)} ${y(point[field])}`;
-    return history[i - 1]?.[field] == null ? `M${place}h0` : `L${place}`;
+  let [line, area] = ["", ""];
+  history.forEach((point, i) => {
+    if (point[field] == null) return;
+    const x = right - ((end - Date.parse(point.time)) / spanMs) * (right - left);
+    const [starts, ends] = [history[i - 1]?.[field] == null, history[i + 1]?.[field] == null];
+    line += starts ? `M${x} ${y(point[field])}h0` : `L${x} ${y(point[field])}`;
+    area += `${starts ? `M${x} ${bottom}` : ""}L${x} ${y(point[field])}${ends ? `V${bottom}Z` : ""}`;
   });
   svg.replaceChildren(
     ...[0, ceiling / 2, ceiling].flatMap((value) => [
@@ -68,7 +80,8 @@ function drawChart(id, history, field, format) {
     ]),
     shape("text", { x: left, y: bottom + 16 }, `${duration(Math.round(spanMs / 1000))} ago`),
     shape("text", { x: right, y: bottom + 16, "text-anchor": "end" }, "now"),
-    shape("path", { d: path.join("") }),
+    shape("path", { class: "area", d: area }),
+    shape("path", { d: line }),
   );
   latest.textContent = show(history[history.length - 1][field], format, "–");
 }
@@ -82,15 +95,14 @@ function describeDisk(status) {
   if (status.wal_left_bytes == null) {
     return `${writes}Nothing limits what the slot retains, so an outage can fill the disk. Set --wal-budget for a countdown.`;
   }
-  const premise = ["stalled", "halted"].includes(status.condition) ? "At that rate" : "If events stopped now";
-  return writes + show(status.wal_left_seconds, (left) => `${premise}, the WAL that is left would last ${duration(left)}.`, "");
+  return `${writes}The slot may retain ${bytes(status.wal_left_bytes)} more before it reaches its limit.`;
 }
 
 /** @type {(status: Status) => string[]} */
 function listNotes(status) {
   const notes = Object.entries(status.missing_protections)
     .filter(([, fix]) => fix)
-    .map(([protection, fix]) => `Missing protection, ${protection.replace("_", " ")}: ${fix}`);
+    .map(([protection, fix]) => `Running without ${protections[protection]}: ${fix}`);
   const writer = status.oldest_transaction;
   if (writer?.age_seconds >= 5) {
     notes.unshift(`A transaction has kept the slot from releasing WAL for ${duration(writer.age_seconds)}: ${writer.description}.`);
@@ -120,7 +132,8 @@ function render(status) {
   setText("pending", show(status.pending_events, count));
   setText("published", count(status.events_published));
   setText("dead-letters", show(status.dead_letters, count), status.dead_letters > 0);
-  setText("wal-left", show(status.wal_left_bytes, bytes, status.slot ? "no limit" : "unknown"), status.wal_left_seconds < 3600);
+  setText("time-left-label", ["stalled", "halted"].includes(status.condition) ? "WAL limit reached in" : "An outage could last");
+  setText("time-left", show(status.wal_left_seconds, duration), status.wal_left_seconds < 2 * 3600);
   setText("disk", describeDisk(status));
   setList("notes", listNotes(status));
 
