@@ -66,6 +66,10 @@ func Open(ctx context.Context, options Options, released []int64) (*Keeper, erro
 func (k *Keeper) open(ctx context.Context, released []int64, load func(*storedRow) error) error {
 	ctx, cancel := context.WithTimeout(ctx, k.Config.StallTimeout)
 	defer cancel()
+	routing, err := routingDigest(k.Config)
+	if err != nil {
+		return err
+	}
 	conn, err := k.Server.Connect(ctx)
 	if err != nil {
 		return err
@@ -79,7 +83,7 @@ func (k *Keeper) open(ctx context.Context, released []int64, load func(*storedRo
 		return err
 	}
 	k.mu.Lock()
-	k.store = &store{conn: conn, relay: k.Config.Name, slot: k.Config.Slot, systemID: k.SystemID}
+	k.store = &store{conn: conn, relay: k.Config.Name, slot: k.Config.Slot, systemID: k.SystemID, routing: routing}
 	k.mu.Unlock()
 	err = k.use(ctx, "read", func(ctx context.Context, s *store) error {
 		err := s.fence(ctx)
@@ -88,6 +92,12 @@ func (k *Keeper) open(ctx context.Context, released []int64, load func(*storedRo
 		}
 		if err == nil {
 			err = s.adopt(ctx)
+		}
+		if err == nil {
+			err = s.purge(ctx)
+		}
+		if err == nil {
+			err = k.reroute(ctx, s)
 		}
 		if err == nil {
 			err = s.scan(ctx, k.From-1, load)
@@ -115,7 +125,6 @@ func (k *Keeper) load(row *storedRow) error {
 	}
 	why := cause{string(row.topic), kafka.Reason(row.reason)}
 	l := &letter{id: row.id, position: row.position, size: row.size, key: kafka.KeyOf(row.topic, row.key), cause: unique.Make(why)}
-	l.due = why.reason == kafka.Malformed || why.reason == kafka.InvalidTopic // the config may have changed
 	if why.reason == kafka.TopicMissing || why.reason == kafka.TopicForbidden {
 		k.Producer.Overdue(why.topic)
 	}

@@ -132,27 +132,21 @@ func (k *Keeper) release(ctx context.Context, letters []*letter) error {
 	}
 
 	var retries []kafka.Retry
-	var gone []*letter // discarded meanwhile, or no event under the present config
-	var goneIDs []int64
+	var discarded []*letter // since the last look at the requests
 	var record router.Record
 	for _, l := range letters {
 		if source := sources[l.id]; source != nil {
-			if publish, refusal := k.Route(source, &record); publish {
-				retries = append(retries, kafka.NewRetry(l.id, l.key, &record, source, refusal))
-				continue
-			}
+			retries = append(retries, kafka.NewRetry(l.id, l.key, &record, source, k.route(source, &record)))
+		} else {
+			discarded = append(discarded, l)
 		}
-		gone, goneIDs = append(gone, l), append(goneIDs, l.id)
 	}
 	k.Producer.Release(retries)
-	if len(gone) == 0 {
-		return nil
-	}
-	for _, l := range gone {
+	for _, l := range discarded { // only now, or a new event could pass the retries of its key
 		k.Producer.Hold(l.key, -1, 0, 0)
 	}
-	k.forget(gone)
-	return k.use(ctx, "update", func(ctx context.Context, s *store) error { return s.markReleased(ctx, goneIDs) })
+	k.forget(discarded)
+	return nil
 }
 
 func (k *Keeper) takeRequests(ctx context.Context) error {

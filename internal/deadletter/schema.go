@@ -32,6 +32,8 @@ const tableSQL = `CREATE TABLE IF NOT EXISTS ` + Table + ` (
     event_id     text,
     topic        text,
     key          bytea,
+    -- a digest of the settings that gave that topic and key
+    routing      bytea NOT NULL,
     committed_at timestamptz NOT NULL,
     parked_at    timestamptz NOT NULL DEFAULT now(),
     updated_at   timestamptz NOT NULL DEFAULT now(),

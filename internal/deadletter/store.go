@@ -23,6 +23,7 @@ import (
 type store struct {
 	conn                  *pgx.Conn
 	relay, slot, systemID string
+	routing               []byte
 }
 
 func (s *store) fence(ctx context.Context) error {
@@ -112,10 +113,10 @@ func (s *store) write(ctx context.Context, events []kafka.Parked) ([]int64, erro
 		digest := sha256.Sum256(source.Data)
 		batch.Queue(`
 			INSERT INTO `+Table+` (reason, detail, event_id, topic, key, relay, system_id, commit_lsn, ordinal, digest, format,
-			                       committed_at, xid, lsn, size, source_table, source)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::pg_lsn, $9, $10, $11, $12, $13, $14::text::pg_lsn, $15, $16, $17) RETURNING id`,
+			                       committed_at, xid, lsn, size, source_table, source, routing)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::pg_lsn, $9, $10, $11, $12, $13, $14::text::pg_lsn, $15, $16, $17, $18) RETURNING id`,
 			append(outcome, s.relay, s.systemID, source.CommitLSN.String(), source.Ordinal, digest[:], Format,
-				source.CommitTime, source.Xid, source.LSN.String(), len(source.Data), tables[source.Table], source.Data)...,
+				source.CommitTime, source.Xid, source.LSN.String(), len(source.Data), tables[source.Table], source.Data, s.routing)...,
 		).QueryRow(func(row pgx.Row) error { return row.Scan(&ids[i]) })
 	}
 	if err := s.conn.SendBatch(ctx, &batch).Close(); err != nil {

@@ -80,6 +80,9 @@ func (s *session) succeed(ctx context.Context, found *slot.Slot, options SetupOp
 	case g != nil:
 		return g
 	}
+	if options.AcceptGap {
+		s.log.Info("there is no gap to accept")
+	}
 	if err := s.checkSources(ctx); err != nil {
 		return err
 	}

@@ -125,23 +125,89 @@ func TestAKeyWaitsBehindItsLetterAcrossRestartsAndTakeovers(t *testing.T) {
 	}
 }
 
-func TestABusyKeyLeavesTheTableInOrder(t *testing.T) {
+func TestABusyKeyLeavesTheTableInOrderAcrossACrash(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"--no-exactly-once", "--exactly-once"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			env := limitedEnv(t)
+			relay := env.StartStreaming(mode)
+			large := insertText(env, "writer-0", tooLarge)
+			backlog := insertMany(env, "writer-0", 5000) // more than one round releases
+			waitParked(t, env, 5001)
+			stop := startWriters(t, env)
+
+			raiseLimit(t, env)
+			env.Run("dead-letters", "retry", "--reason", "too-large", "--wait=0")
+			relay.WaitLog("dead letters published")
+			relay.Kill()
+			env.StartStreaming(mode)
+			env.Run("dead-letters", "retry", "--all", "--wait=0")
+			waitParked(t, env, 0)
+			want := stop()
+			want["writer-0"] = slices.Concat([]string{large}, backlog, want["writer-0"])
+			for key, ids := range want {
+				got := idsByKey(waitForID(t, env, ids[len(ids)-1]))[key]
+				if mode != "--exactly-once" {
+					got = firstOccurrences(got)
+				}
+				require.Equal(t, ids, got)
+			}
+		})
+	}
+}
+
+func TestLettersKeepTheirPlaceUnderANewTopic(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	relay := env.StartStreaming("--topic", "{type}")
+	ids := insertMany(env, "key", 2500) // of no type
+	waitParked(t, env, len(ids))
+	require.Zero(t, relay.Stop())
+
+	ids = append(ids, env.Insert("key", "{}"))
+	env.StartStreaming()
+	requireKey(t, env, "key", ids...)
+}
+
+func TestAConfigThatLeavesLettersOutDoesNotEraseThem(t *testing.T) {
 	t.Parallel()
 	env := limitedEnv(t)
-	env.StartStreaming()
-	large := insertText(env, "writer-0", tooLarge)
-	backlog := insertMany(env, "writer-0", 5000) // more than one round releases
-	waitParked(t, env, 5001)
-	stop := startWriters(t, env)
+	connector := rig.OutboxConnector(env.DB, env.Name)
+	withConnector := func() string { return "--debezium=" + rig.WriteConnector(t, connector) }
+	worker := "--worker=" + rig.WriteProperties(t, map[string]string{
+		"key.converter": "org.apache.kafka.connect.storage.StringConverter", "value.converter": "org.apache.kafka.connect.storage.StringConverter",
+	})
+	relay := env.StartStreaming(withConnector(), worker)
+	large, behind := insertText(env, "key", tooLarge), env.Insert("key", "{}")
+	waitParked(t, env, 2)
+	require.Zero(t, relay.Stop())
 
+	connector["skipped.operations"] = "c"
+	relay = env.StartStreaming(withConnector(), worker)
+	requireExit(t, env.Run("dead-letters", "retry", "--all"), 1, "Still parked: 2.")
+	require.Contains(t, letters(t, env)[0].Detail, "gives no record")
+	require.Zero(t, relay.Stop())
+
+	delete(connector, "skipped.operations")
 	raiseLimit(t, env)
-	env.Run("dead-letters", "retry", "--reason", "too-large", "--wait=0")
-	waitParked(t, env, 0)
-	want := stop()
-	want["writer-0"] = slices.Concat([]string{large}, backlog, want["writer-0"])
-	for key, ids := range want {
-		requireKey(t, env, key, ids...)
-	}
+	env.StartStreaming(withConnector(), worker)
+	requireKey(t, env, "key", large, behind, env.Insert("key", "{}"))
+}
+
+func TestSettledLettersArePurgedOnceNoReplayCanReachThem(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	relay := env.StartStreaming()
+	env.DB.Exec("INSERT INTO outbox (type) SELECT 'Created' FROM generate_series(1, 4)")
+	waitParked(t, env, 4)
+	require.Zero(t, relay.Stop())
+	env.DB.Exec(`
+		UPDATE cdc_relay.dead_letters SET state = CASE id WHEN 1 THEN 'parked' ELSE 'discarded' END,
+			updated_at = CASE id WHEN 2 THEN now() ELSE now() - interval '2 hours' END,
+			commit_lsn = CASE id WHEN 3 THEN pg_current_wal_lsn() ELSE '0/1' END`)
+	env.StartStreaming()
+	require.Equal(t, []int{1, 2, 3}, rig.Values[int](env.DB, "SELECT id FROM cdc_relay.dead_letters ORDER BY id"))
 }
 
 func TestDiscardReleasesTheEventsBehind(t *testing.T) {
