@@ -83,7 +83,7 @@ func (c *checker) addError(check string, err error) {
 func (c *checker) checkPostgres(ctx context.Context) (err error) {
 	rows, _ := c.pool.Query(ctx, serverQuery)
 	if c.server, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[server]); err != nil {
-		c.add("postgres", Error, err.Error(), "Check --postgres, the network, the password and pg_hba.conf. The address must be the primary's own, not a pooler's.")
+		c.add("postgres", Error, err.Error(), postgresFix(err))
 		return nil
 	}
 	if !c.checkVersion() {

@@ -39,7 +39,7 @@ func (c *checker) checkKafka(ctx context.Context) error {
 	var k cluster
 	var err error
 	if k.Cluster, err = kafka.Connect(ctx, c.cfg); err != nil {
-		c.add("kafka", Error, err.Error(), "Check --kafka, the network, and the TLS and SASL settings.")
+		c.add("kafka", Error, err.Error(), kafkaFix(err))
 		return nil
 	}
 	defer k.Close()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"cdc-relay/internal/relay"
@@ -12,8 +11,7 @@ import (
 )
 
 const (
-	oldestVersion        = 14
-	failoverSlotsVersion = 17
+	oldestVersion = 14
 	// A leader and a standby each keep a replication connection.
 	wantedSenders = 2
 )
@@ -62,11 +60,6 @@ func (c *checker) checkWALLevel() {
 
 // checkReplication judges by trying. Managed services grant replication in ways that the catalog does not show.
 func (c *checker) checkReplication(ctx context.Context) {
-	const (
-		insufficientPrivilege = "42501"
-		tooManyConnections    = "53300"
-		notInHBA              = "28000"
-	)
 	var err error
 	c.replication, err = relay.NewServer(c.cfg).Replicate(ctx)
 	moreSenders := c.raise("max_wal_senders")
@@ -113,38 +106,6 @@ func (c *checker) checkWALCap() {
 		c.add("wal cap", Warning, fmt.Sprintf("PostgreSQL invalidates the slot once it has been unused for %s", idle),
 			"ALTER SYSTEM SET idle_replication_slot_timeout = 0; SELECT pg_reload_conf();")
 	}
-}
-
-func (c *checker) checkFailover(ctx context.Context) error {
-	failoverSlot := c.cfg.FailoverSlot
-	if c.slot != nil && c.server.Version >= failoverSlotsVersion {
-		if err := c.pool.QueryRow(ctx, `select failover from pg_replication_slots where slot_name = $1`, c.cfg.Slot).Scan(&failoverSlot); err != nil {
-			return err
-		}
-	}
-	const risk = "a failover would lose the slot, and the relay would halt"
-	switch {
-	case c.server.Version < failoverSlotsVersion:
-		c.add("failover", Warning, risk,
-			fmt.Sprintf("If the server has standbys, upgrade to PostgreSQL %d, or let Patroni or pg_failover_slots copy the slot.", failoverSlotsVersion))
-	case !failoverSlot:
-		c.add("failover", Warning, risk, "Use --failover-slot. To change a slot that exists, stop the relay and run:",
-			fmt.Sprintf(`psql "dbname=... replication=database" -c 'ALTER_REPLICATION_SLOT %s (FAILOVER true)'`, c.cfg.Slot))
-	case c.server.Settings["synchronized_standby_slots"] == "":
-		c.add("failover", Warning, "the server sends events before any standby has them, so a failover could lose the slot or events",
-			"If the server has standbys, name their physical slots:",
-			"ALTER SYSTEM SET synchronized_standby_slots = 'standby_1'; SELECT pg_reload_conf();",
-			"On each standby, set sync_replication_slots and hot_standby_feedback to on, and put dbname in primary_conninfo.")
-	default:
-		c.add("failover", OK, "the slot can be synchronized, and the server waits for "+c.server.Settings["synchronized_standby_slots"])
-	}
-
-	names := strings.FieldsFunc(c.server.Settings["synchronous_standby_names"], func(r rune) bool { return strings.ContainsRune(`(), "`, r) })
-	if slices.Contains(names, "*") {
-		c.add("failover", Warning, "synchronous_standby_names has *, so PostgreSQL may take the relay for a standby and make commits wait for Kafka",
-			"Name the real standbys in synchronous_standby_names.")
-	}
-	return nil
 }
 
 func (c *checker) checkMessages(ctx context.Context) error {

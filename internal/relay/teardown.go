@@ -151,7 +151,7 @@ func (s *session) dropObjects(ctx context.Context) error {
 	if s.sources.Publication != nil {
 		reason := ""
 		if !isOurKind || !s.cfg.CreatePublication {
-			reason = "the relay did not make it"
+			reason = "someone else may have made it"
 		}
 		drop("publication", "DROP PUBLICATION "+slot.Identifier(s.cfg.Publication), reason)
 	}

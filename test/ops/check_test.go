@@ -120,6 +120,25 @@ func TestCheckPrintsFixesForCleanup(t *testing.T) {
 	waitCleanedUp(env, relay)
 }
 
+func TestVerbsTakeADebeziumConfig(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	env.Insert("key", "{}")
+	properties := rig.OutboxConnector(env.DB, env.Name)
+	for _, converter := range []string{"key.converter", "value.converter"} {
+		properties[converter] = "org.apache.kafka.connect.storage.StringConverter"
+	}
+	connector := rig.WriteConnector(t, properties)
+	find(t, check(t, env, 0, "--debezium", connector), preflight.OK, "dbz_publication will be created")
+	relay := env.StartStreaming("--debezium", connector)
+	env.Kafka.WaitRecords(t, 1, env.Topic)
+	find(t, check(t, env, 0, "--debezium", connector), preflight.OK, env.Topic+" can be written")
+	env.WaitConfirmed()
+	stop(t, env, relay)
+	requireExit(t, env.Run("status", "--debezium", connector), 0)
+	requireExit(t, env.Run("teardown", "--debezium", connector), 0, "dropped the slot")
+}
+
 func TestCheckTriesTheBrokersSettingsForTransactions(t *testing.T) {
 	t.Parallel()
 	env := envWithBroker(t, map[string]string{"transaction.max.timeout.ms": "60000"})

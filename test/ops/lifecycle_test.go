@@ -117,7 +117,7 @@ func TestTeardownKeepsWhatIsNotItsOwn(t *testing.T) {
 	require.Equal(t, wholeFootprint, footprint(t, neighbour))
 
 	env.DB.Exec("ALTER PUBLICATION cdc_relay SET (publish = 'insert, update'); CREATE TABLE cdc_relay.notes ()")
-	requireExit(t, neighbour.Run("teardown"), 0, "the relay did not make it", "kept the state schema")
+	requireExit(t, neighbour.Run("teardown"), 0, "someone else may have made it", "kept the state schema")
 	require.Subset(t, footprint(t, neighbour), []string{"publication", "schema"})
 	require.NotContains(t, footprint(t, neighbour), "slot")
 }

@@ -83,3 +83,21 @@ func TestNoVerbShowsASecret(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckNamesTheSettingAtFault(t *testing.T) {
+	t.Parallel()
+	p := newPKI(t, "relay")
+	env := rig.NewEnvOn(t, rig.SharedPostgres(t), startSecuredFake(t, p))
+	for fix, flags := range map[string][]string{
+		"SSL needs --kafka-tls":         nil,
+		"Give --kafka-ca the authority": {"--kafka-tls"},
+		"Correct the file":              {"--kafka-ca", p.key},
+		"--kafka-any-hostname":          {"--kafka-ca", p.ca, "--kafka", strings.Replace(env.Brokers, "127.0.0.1", "localhost", 1)},
+		"Name the outbox's database":    {"--postgres", env.DB.Server.URL("absent")},
+		"Create the role":               {"--postgres", rig.PostgresURL("absent", env.DB.Server.Addr, env.DB.Name)},
+	} {
+		result := env.Run(append([]string{"check"}, flags...)...)
+		require.Equal(t, 1, result.Code, result.Output)
+		require.Contains(t, result.Output, fix)
+	}
+}

@@ -140,6 +140,9 @@ func TestFullOnSecuredKafka(t *testing.T) {
 		}
 		require.Equal(t, ids, rig.IDs(kafka.Records(t, env.Topic)))
 	})
+	run("check with a wrong password", "SASL", func(t *testing.T, env *rig.Env) {
+		require.Contains(t, env.Run(slices.Concat([]string{"check"}, ca, login(t, "PLAIN", "relay", wrongPassword))...).Output, "Check --kafka-user")
+	})
 	relays("SASL_PLAINTEXT", "CLEAR", login(t, "PLAIN", "relay", password), []string{"--kafka-plaintext"})
 	run("no password in the clear unless asked", "CLEAR", func(t *testing.T, env *rig.Env) {
 		requireKeepsTrying(t, env, "reach Kafka", login(t, "PLAIN", "relay", password)...)
