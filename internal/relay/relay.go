@@ -101,7 +101,7 @@ func (r *Relay) Run(ctx context.Context) error {
 		}
 		wait := pause.NextBackOff()
 		if errors.Is(err, errStalled) || errors.Is(err, kafka.ErrFenced) {
-			wait += 2 * standbyInterval // so that another copy gets its turn
+			wait += 5 * standbyInterval // so that another copy gets its turn
 		}
 		sleep(ctx, wait)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	standbyInterval = 500 * time.Millisecond
+	standbyInterval = 200 * time.Millisecond
 	// slotReleaseWait covers the moment between the end of a leader's lock and the release of its slot.
 	slotReleaseWait = 3 * time.Second
 )
