@@ -90,6 +90,12 @@ func Open(ctx context.Context, server slot.Server, snapshot string) (*Reader, er
 // Close ends the snapshot.
 func (r *Reader) Close() { slot.Close(r.conn) }
 
+// HasRows reports whether any row is chosen.
+func (r *Reader) HasRows(ctx context.Context, table slot.Relation, selection Selection) (bool, error) {
+	count, err := Count(ctx, r.conn, table, selection, 1)
+	return count > 0, err
+}
+
 // Read visits the chosen rows one by one, in bounded memory. The event has no position, and is valid during the visit.
 // After an error the Reader is of no further use.
 func (r *Reader) Read(ctx context.Context, relation slot.Relation, table *router.Table, selection Selection, visit func(*router.Event) error) error {

@@ -26,7 +26,7 @@ type letter struct {
 	due       bool // to be retried once it is first in line
 	asked     bool // by an operator, who waits to see the attempt
 	inFlight  bool
-	discarded bool // while in flight
+	discarded bool // while in flight, which has freed its room already
 }
 
 // cause is shared by letters that are likely to heal together.

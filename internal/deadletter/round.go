@@ -45,10 +45,11 @@ func (k *Keeper) forget(letters []*letter) {
 	k.index.remove(letters...)
 	k.letters.Add(-int64(len(letters)))
 	for _, l := range letters {
-		if l.inFlight {
+		if !l.inFlight {
+			k.Producer.Hold(l.key, -1, 0, 0)
+		}
+		if !l.discarded {
 			k.Producer.Hold(kafka.NoKey, 0, 1, l.size)
-		} else {
-			k.Producer.Hold(l.key, -1, 1, l.size)
 		}
 	}
 }
@@ -67,7 +68,7 @@ func (k *Keeper) park(ctx context.Context, parked []kafka.Parked) error {
 		again := newLetter(old.id, event)
 		again.due, again.asked = old.due, old.due && old.asked // an attempt that began before the request does not count
 		k.index.add(again)
-		if old.discarded {
+		if again.discarded = old.discarded; again.discarded {
 			discarded = append(discarded, again)
 		} else if old.asked && !again.asked || again.cause != old.cause || again.key != old.key {
 			changed = append(changed, event)
@@ -162,10 +163,10 @@ func (k *Keeper) takeRequests(ctx context.Context) error {
 		case stillParked:
 			l.asked = true
 			k.index.makeDue(l)
-		case l.inFlight:
+		case l.inFlight && !l.discarded:
 			l.discarded = true
-			k.Producer.Discard(id)
-		default:
+			k.Producer.Discard(id, l.size)
+		case !l.inFlight:
 			discarded = append(discarded, l)
 		}
 	}

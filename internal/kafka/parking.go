@@ -159,12 +159,14 @@ func (p *Producer) Hold(key Key, letters int, roomEvents, roomBytes int64) {
 	p.changed.Broadcast()
 }
 
-// Discard says that a letter which is being retried holds nothing back if it is refused again. Otherwise a full
-// table, with no room for the events behind it, could not be freed by discarding it.
-func (p *Producer) Discard(letter int64) {
+// Discard gives up a letter that is being retried. Its room is free at once, and if it is refused again it holds
+// nothing back: the retry may itself be waiting for room, or behind an event that is.
+func (p *Producer) Discard(letter, size int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.parking.discarded[letter] = struct{}{}
+	k := &p.parking
+	k.discarded[letter], k.roomEvents, k.roomBytes = struct{}{}, k.roomEvents+1, k.roomBytes+size
+	p.changed.Broadcast()
 }
 
 // Retry is a dead letter that has been routed again.

@@ -79,6 +79,16 @@ func TestExistingRowsMeetTheStreamWithoutGapOrOverlap(t *testing.T) {
 	}
 }
 
+func TestSetupOnAnEmptyTableLeavesNoBackfill(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	env.DB.Exec("ALTER TABLE outbox DROP CONSTRAINT outbox_pkey")
+	succeed(t, env, "setup")
+	between := env.Insert("key", "{}")
+	last := relayOne(t, env)
+	requireKey(t, env, "key", between, last)
+}
+
 func TestACrashDuringTheBackfillLosesAndReordersNothing(t *testing.T) {
 	t.Parallel()
 	env := rig.NewEnvOn(t, rig.SharedPostgres(t), rig.BorrowKafka(t))
@@ -164,7 +174,7 @@ func TestAMistakenChoiceOfRowsCanBeCorrected(t *testing.T) {
 	requireExit(t, env.Run("run", "--backfill-where", "NOT sent", "--backfill-order-by", "notes"), 2, "--backfill-order-by", "json")
 	require.Zero(t, env.DB.ConfirmedLSN(env.Name))
 
-	env.DB.Exec("ALTER TABLE outbox ADD pending boolean")
+	env.DB.Exec("ALTER TABLE outbox ADD pending boolean DEFAULT true")
 	succeed(t, env, "setup", "--backfill-where", "pending", "--backfill-order-by", "seq")
 	env.DB.Exec("ALTER TABLE outbox DROP pending")
 	requireExit(t, env.Run("run"), 2, "--backfill-where", "pending")

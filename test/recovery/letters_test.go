@@ -269,6 +269,14 @@ func TestAReplayParksNothingTwiceAndRevivesNothing(t *testing.T) {
 	require.Equal(t, 4, rig.Value[int](env.DB, "SELECT count(*) FROM cdc_relay.dead_letters"))
 }
 
+func startRetrying(t *testing.T, env *rig.Env) {
+	t.Helper()
+	succeed(t, env, "dead-letters", "retry", "--all", "--wait=0")
+	rig.Eventually(t, "the relay has taken the request", func() bool {
+		return rig.Value[int](env.DB, "SELECT count(request) FROM cdc_relay.dead_letters") == 0
+	})
+}
+
 func TestAFullTableBlocksUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
 	for _, limit := range []string{"--max-dead-letters=2", fmt.Sprint("--max-dead-letter-size=", 5*tooLarge/2)} {
@@ -283,6 +291,7 @@ func TestAFullTableBlocksUntilThereIsRoom(t *testing.T) {
 			relay.WaitLog(third, "at their cap", "--max-dead-letters")
 			relay.Kill()
 			env.Start(limit, quickHeartbeats).WaitLog(third, "at their cap")
+			startRetrying(t, env) // which queues the letters behind the event that waits for their room
 			requireUnconfirmed(t, env, blocked)
 
 			succeed(t, env, "dead-letters", "discard", idOf(found[0]))
@@ -299,14 +308,11 @@ func TestDiscardingALetterThatIsBeingRetriedUnblocksAFullTable(t *testing.T) {
 	relay := env.StartStreaming("--max-dead-letters=1")
 	large := insertText(env, "key", tooLarge)
 	requireLetters(t, env, large+" too-large")
-	behind := env.Insert("key", "{}")
-	relay.WaitLog(behind, "at their cap")
-	succeed(t, env, "dead-letters", "retry", "--all", "--wait=0")
-	rig.Eventually(t, "the relay has taken the request", func() bool {
-		return rig.Value[int](env.DB, "SELECT count(request) FROM cdc_relay.dead_letters") == 0
-	})
+	behind := insertMany(env, "key", 3)
+	relay.WaitLog("at their cap")
+	startRetrying(t, env)
 	succeed(t, env, "dead-letters", "discard", "--all")
-	requireKey(t, env, "key", behind)
+	requireKey(t, env, "key", behind...)
 }
 
 func TestAnEventPastTheLargestBlocksUnread(t *testing.T) {
