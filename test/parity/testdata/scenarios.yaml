@@ -686,3 +686,16 @@ scenarios:
     timestamps: true
     transactions: ["INSERT INTO zoned VALUES ('A', 'zoned', 'x', 1, now())"]
     extra: {zoned: outbox.event.A x}
+  - name: older-spelling-of-missing-columns
+    config:
+      - *quiet
+      - *tolerant
+      - *string-key
+      - *string-value
+      - |
+        table.include.list=public.outbox,public.untyped
+        transforms.outbox.table.fields.additional.placement=type:header
+        transforms.outbox.table.fields.additional.error.on.missing=false
+    before: CREATE TABLE untyped (aggregatetype text, aggregateid text, payload text, id int)
+    transactions: ["INSERT INTO untyped VALUES ('A', 'untyped', 'x', 1)"]
+    extra: {untyped: outbox.event.A x}
