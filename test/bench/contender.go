@@ -52,7 +52,7 @@ var builtIn = []contender{
 	{name: relayExactlyOnce, flags: []string{"--exactly-once"}},
 	{name: debeziumDefault, kind: debeziumKind, flags: defaultJVM},
 	{name: debeziumTuned, kind: debeziumKind, flags: tunedJVM, properties: forThroughput},
-	{name: debeziumLatency, kind: debeziumKind, flags: tunedJVM, properties: forLatency},
+	{name: debeziumLatency, kind: debeziumKind, flags: roomyJVM, properties: forLatency},
 	{name: discard, kind: discardKind},
 	{name: recvlogical, kind: recvlogicalKind},
 	{name: direct, kind: directKind},

@@ -72,7 +72,7 @@ func (l *lab) warmUp(c contender, s shape, b *backlog) {
 	case c.kind == debeziumKind && otherCode, c.kind == relayKind && !l.warm:
 		events = min(l.WarmUp, b.events)
 	}
-	for passes := 0; events > 0 && passes < 3; passes++ {
+	for passes := 0; events > 0 && passes < 5; passes++ {
 		part := min(events, b.events)
 		if b.shared != nil {
 			part = b.events // the next run counts from where this one ends

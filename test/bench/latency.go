@@ -26,7 +26,7 @@ func (l *lab) measureLatency(t rig.T) {
 	})
 	if len(cold) > 0 {
 		l.try("latency: warming up", func(t rig.T) {
-			s := shape{name: "latency", load: load{events: l.WarmUp}.withDefaults()}
+			s := shape{name: "latency", load: load{events: l.WarmUp / 2}.withDefaults()}
 			b := l.buildBacklog(t, s.load)
 			for _, c := range cold {
 				l.warmUp(c, s, b)

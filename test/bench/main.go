@@ -25,7 +25,7 @@ type options struct {
 	Runs        int           `default:"5" help:"Measured runs of each contender."`
 	Events      int           `default:"500000" help:"Events in the drain's backlog."`
 	Scale       float64       `default:"1" help:"Factor for the wide shapes' backlogs."`
-	WarmUp      int           `default:"300000" help:"Events that a new JVM handles before it is measured."`
+	WarmUp      int           `default:"500000" help:"Events that a new JVM handles before it is measured."`
 	Rate        int           `default:"2000" help:"Events a second while latency is measured."`
 	LatencyTime time.Duration `default:"4s" help:"Length of one run of latency."`
 	IdleTime    time.Duration `default:"10s" help:"Length of one run of idling."`

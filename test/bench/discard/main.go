@@ -23,8 +23,8 @@ var (
 	slot        = flag.String("slot", "", "slot to read")
 	publication = flag.String("publication", "", "publication to read")
 	events      = flag.Int("events", 0, "exit after this many inserts and messages")
-	lowWater    = flag.Int("low-water", 128<<10, "bytes that must wait in the socket before the reader is woken")
-	patience    = flag.Int("patience", 2, "milliseconds after which it reads anyway")
+	lowWater    = flag.Int("low-water", 192<<10, "bytes that must wait in the socket before the reader is woken")
+	patience    = flag.Int("patience", 5, "milliseconds after which it reads anyway")
 	pause       = flag.Duration("pause", 0, "time to sleep before each read")
 )
 
@@ -36,7 +36,8 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	conn, err := pgconn.Connect(ctx, *url+"&replication=database&wal_sender_timeout=0")
+	// This reader never answers. A timeout of 0 would allow that too, but sends each message down the walsender's slow path.
+	conn, err := pgconn.Connect(ctx, *url+"&replication=database&wal_sender_timeout=1d")
 	if err != nil {
 		return err
 	}
