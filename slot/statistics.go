@@ -91,3 +91,9 @@ func ReadStatistics(ctx context.Context, pool *pgxpool.Pool, name, publication s
 	}
 	return &s, nil
 }
+
+// Names lists the slots of this database.
+func Names(ctx context.Context, db Querier) (names []string, err error) {
+	err = db.QueryRow(ctx, `select array_agg(slot_name::text order by slot_name) from pg_replication_slots where database = current_database()`).Scan(&names)
+	return names, err
+}

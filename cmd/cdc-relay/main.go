@@ -62,7 +62,11 @@ func execute(ctx context.Context, args []string) error {
 	for _, warning := range warnings {
 		log.Warn(warning)
 	}
-	return line.verb.Run(cfg, log, connector)
+	err = line.verb.Run(cfg, log, connector)
+	if err != nil && line.verb.Command() == "run" && exitCode(err) == exitFailure {
+		return fmt.Errorf("%w\ncdc-relay check, with the same settings, lists every problem with its fix", err)
+	}
+	return err
 }
 
 func newLogger(cfg *config.Config) *slog.Logger {

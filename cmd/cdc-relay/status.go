@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -48,7 +49,7 @@ func (v *statusVerb) Run(ctx context.Context, cfg *config.Config) error {
 	var summary string
 	switch health := report.Slot; {
 	case health == nil:
-		summary, verdict = "The slot does not exist in this database.", fmt.Errorf("no slot %s; cdc-relay check tells whether it was lost or never made", cfg.Slot)
+		summary, verdict = "The slot "+cfg.Slot+" does not exist in this database.", explainMissingSlot(ctx, pool)
 	case health.Lost:
 		summary, verdict = "PostgreSQL has invalidated the slot.", fmt.Errorf("%w: cdc-relay check gives the steps to recover", relay.ErrGap)
 	case health.Active:
@@ -71,6 +72,14 @@ func (v *statusVerb) Run(ctx context.Context, cfg *config.Config) error {
 		return verdict
 	}
 	return errors.Join(verdict, printSlotReport(cfg, report))
+}
+
+func explainMissingSlot(ctx context.Context, db slot.Querier) error {
+	others, err := slot.Names(ctx, db)
+	if len(others) > 0 {
+		return fmt.Errorf("choose a slot with --slot, or ask cdc-relay check whether this one was lost. This database has: %s", strings.Join(others, ", "))
+	}
+	return errors.Join(err, errors.New("cdc-relay check tells whether the slot was lost or never made"))
 }
 
 func printSlotReport(cfg *config.Config, report ops.SlotReport) error {

@@ -36,6 +36,10 @@ func aclFix(resource string, operations ...string) string {
 }
 
 func (c *checker) checkKafka(ctx context.Context) error {
+	if len(c.cfg.Kafka) == 0 {
+		c.add("kafka", Error, "no brokers are set", "Give them as --kafka host:9092.")
+		return nil
+	}
 	var k cluster
 	var err error
 	if k.Cluster, err = kafka.Connect(ctx, c.cfg); err != nil {

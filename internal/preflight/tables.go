@@ -162,14 +162,18 @@ func (c *checker) checkMissingPublication(ctx context.Context, tables []slot.Rel
 	if err != nil {
 		return err
 	}
-	switch create += ";"; {
+	create += "; -- as an administrator"
+	if c.sources.Check() != nil { // the statement would leave the missing tables out
+		create = "cdc-relay setup --print-sql gives the SQL for the table and the publication."
+	}
+	switch {
 	case c.slot != nil:
 		c.add("publication", Error, c.cfg.Publication+" does not exist, though the slot does, and a slot cannot be read with a younger publication",
 			"Give the slot's own publication with --publication. If that is gone, run cdc-relay setup --accept-gap.")
 	case !c.cfg.CreatePublication:
 		c.add("publication", Error, c.cfg.Publication+" does not exist, and create-publication is off", create)
 	case obstacle != "":
-		c.add("publication", Error, c.cfg.Publication+" does not exist, and the relay cannot create it: "+obstacle, create+" -- as an administrator")
+		c.add("publication", Error, c.cfg.Publication+" does not exist, and the relay cannot create it: "+obstacle, create)
 	default:
 		c.add("publication", OK, c.cfg.Publication+" will be created")
 	}

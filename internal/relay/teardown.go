@@ -37,6 +37,12 @@ func (r *Relay) Teardown(ctx context.Context, force bool) (err error) {
 	if errors.Is(kafkaErr, kafka.ErrNoCheckpointTopic) {
 		s.noCheckpoint, kafkaErr = kafkaErr.Error(), nil
 	}
+	// Even force leaves another service's checkpoint alone: a shared name is a mistake that is easily made.
+	if c, system := s.checkpoint, s.conn.System; c != nil && (c.SystemID != system.ID || c.Database != system.Database || c.Slot != s.cfg.Slot) {
+		s.checkpoint = nil
+		kafkaErr = fmt.Errorf("the checkpoint of the name %q is for the slot %q of the database %q on the server %s, which another relay may be using",
+			s.cfg.Name, c.Slot, c.Database, c.SystemID)
+	}
 	if !force {
 		if err := errors.Join(kafkaErr, s.objectToTeardown(ctx, found), s.objectToDeletingLetters(ctx)); err != nil {
 			return fmt.Errorf("nothing was removed: %w\nWith --force, teardown goes on and discards any such events", err)
@@ -54,12 +60,14 @@ func (r *Relay) Teardown(ctx context.Context, force bool) (err error) {
 			return err
 		}
 		s.log.Info("dropped the slot", "slot", s.cfg.Slot)
+	} else {
+		s.log.Warn("there is no slot of that name", "slot", s.cfg.Slot)
 	}
 	if err := s.dropObjects(ctx); err != nil {
 		return err
 	}
 	if kafkaErr != nil {
-		return fmt.Errorf("PostgreSQL is done, but delete the topic %s yourself before the name is used again: %w", kafka.CheckpointTopic(s.cfg.Name), kafkaErr)
+		return fmt.Errorf("PostgreSQL is done, but the topic %s was kept. Once no relay needs it, delete it yourself: %w", kafka.CheckpointTopic(s.cfg.Name), kafkaErr)
 	}
 	s.log.Info("torn down; outbox tables and event topics are kept")
 	return nil

@@ -101,7 +101,7 @@ func TestTeardownDiscardsOnlyWhenForced(t *testing.T) {
 	requireExit(t, env.Run("teardown"), 1, "events are parked (1)")
 	require.Equal(t, wholeFootprint, footprint(t, env))
 
-	requireExit(t, env.Run("teardown", "--force", "--kafka", rig.FreeAddr(t)), 1, "delete the topic")
+	requireExit(t, env.Run("teardown", "--force", "--kafka", rig.FreeAddr(t)), 1, "delete it yourself")
 	require.Equal(t, []string{"checkpoint"}, footprint(t, env))
 	requireExit(t, env.Run("teardown"), 3, "is gone")
 	requireExit(t, env.Run("teardown", "--force"), 0)
@@ -115,6 +115,11 @@ func TestTeardownKeepsWhatIsNotItsOwn(t *testing.T) {
 	requireExit(t, neighbour.Run("setup"), 0)
 	requireExit(t, env.Run("teardown"), 0, "kept the publication")
 	require.Equal(t, wholeFootprint, footprint(t, neighbour))
+
+	requireExit(t, env.Run("teardown", "--name", neighbour.Name), 1, "nothing was removed", "another relay may be using")
+	requireExit(t, env.Run("teardown", "--name", neighbour.Name, "--force"), 1, "was kept")
+	require.Equal(t, wholeFootprint, footprint(t, neighbour))
+	requireExit(t, env.Run("status"), 1, "This database has: "+neighbour.Name)
 
 	env.DB.Exec("ALTER PUBLICATION cdc_relay SET (publish = 'insert, update'); CREATE TABLE cdc_relay.notes ()")
 	requireExit(t, neighbour.Run("teardown"), 0, "someone else may have made it", "kept the state schema")
