@@ -37,6 +37,7 @@ const (
 	relayExactlyOnce = "relay-exactly-once"
 	debeziumDefault  = "debezium-default"
 	debeziumTuned    = "debezium-tuned"
+	debeziumSmall    = "debezium-small"
 	debeziumLatency  = "debezium-latency"
 	discard          = "discard"
 	recvlogical      = "pg_recvlogical"
@@ -52,7 +53,8 @@ var builtIn = []contender{
 	{name: relayExactlyOnce, flags: []string{"--exactly-once"}},
 	{name: debeziumDefault, kind: debeziumKind, flags: defaultJVM},
 	{name: debeziumTuned, kind: debeziumKind, flags: tunedJVM, properties: forThroughput},
-	{name: debeziumLatency, kind: debeziumKind, flags: roomyJVM, properties: forLatency},
+	{name: debeziumSmall, kind: debeziumKind, flags: smallJVM, properties: forMemory},
+	{name: debeziumLatency, kind: debeziumKind, flags: tunedJVM, properties: forLatency},
 	{name: discard, kind: discardKind},
 	{name: recvlogical, kind: recvlogicalKind},
 	{name: direct, kind: directKind},

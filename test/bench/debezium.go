@@ -18,15 +18,18 @@ var (
 		"-Xms256m", "-Xmx2g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
 		"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
 	}
-	// The drain fits into tunedJVM. Large events need roomyJVM, and latency gains from its fewer collections.
-	tunedJVM = []string{"-Xms192m", "-Xmx192m", "-XX:+UseSerialGC"}
-	roomyJVM = []string{"-Xms512m", "-Xmx512m", "-XX:+UseParallelGC"}
+	tunedJVM = []string{"-Xms512m", "-Xmx512m", "-XX:+UseParallelGC"}
+	smallJVM = []string{"-Xms192m", "-Xmx192m", "-XX:+UseSerialGC"}
 
 	forThroughput = map[string]string{
-		"max.batch.size": "1024", "max.queue.size": "4096", "poll.interval.ms": "10",
-		"producer.override.batch.size": "524288", "producer.override.linger.ms": "10",
+		"max.batch.size": "8192", "max.queue.size": "32768", "poll.interval.ms": "50",
+		"producer.override.batch.size": "1000000", "producer.override.linger.ms": "50",
 		"producer.override.max.request.size": "4194304", "producer.override.send.buffer.bytes": "-1",
 	}
+	forMemory = merged(forThroughput, map[string]string{
+		"max.batch.size": "2048", "max.queue.size": "8192", "poll.interval.ms": "10",
+		"producer.override.batch.size": "524288", "producer.override.linger.ms": "10",
+	})
 	forLatency = map[string]string{"poll.interval.ms": "1", "producer.override.linger.ms": "0"}
 )
 
@@ -78,7 +81,7 @@ func (l *lab) connector(c contender, j job) map[string]string {
 		config["producer.override.batch.size"], config["producer.override.linger.ms"] = "32768", "100"
 		config["producer.override.buffer.memory"] = "134217728"
 	}
-	if queue := largestQueue / j.payload; queue < 4096 {
+	if queue := largestQueue / j.payload; queue < 8192 {
 		config["max.queue.size"], config["max.batch.size"] = strconv.Itoa(queue), strconv.Itoa(queue/4)
 	}
 	return config

@@ -19,7 +19,7 @@ const stallLimit = 40 * time.Second
 var drainMetrics = []metric{rate, cpuPerEvent, peakRSS, postgresPerEvent, brokerPerEvent}
 
 func (l *lab) measureDrain(t rig.T) {
-	contenders := l.choose([]string{relay, relayConnect, relayExactlyOnce, debeziumDefault, debeziumTuned, discard, recvlogical},
+	contenders := l.choose([]string{relay, relayConnect, relayExactlyOnce, debeziumDefault, debeziumTuned, debeziumSmall, discard, recvlogical},
 		relayKind, debeziumKind, discardKind, recvlogicalKind)
 	s := shape{name: "drain", load: load{events: l.Events}.withDefaults()}
 	got := l.drainInTurn(s, l.buildBacklog(t, s.load), contenders)

@@ -47,11 +47,6 @@ func (l *lab) measureShape(s shape, b *backlog) results {
 		kinds = append(kinds, discardKind, recvlogicalKind)
 	}
 	contenders := l.choose([]string{relay, debeziumTuned}, kinds...)
-	for i, c := range contenders {
-		if slices.Equal(c.flags, tunedJVM) {
-			contenders[i].flags = roomyJVM
-		}
-	}
 	got := l.drainInTurn(s, b, contenders)
 	for _, c := range contenders {
 		var comparison string
