@@ -20,7 +20,8 @@ import (
 // ErrUnsuitable marks a server that cannot serve a relay as it is set up.
 var ErrUnsuitable = errors.New("PostgreSQL is not set up for the relay")
 
-var errPooler = fmt.Errorf("%w: this address does not take replication commands, so it is probably a pooler. "+
+// ErrPooler is an ErrUnsuitable.
+var ErrPooler = fmt.Errorf("%w: this address does not take replication commands, so it is probably a pooler. "+
 	"Use the server's direct address", ErrUnsuitable)
 
 // Connection is a replication connection. It also runs SQL until its stream starts. One goroutine uses it at a time.
@@ -74,7 +75,7 @@ func (s Server) Replicate(ctx context.Context) (*Connection, error) {
 	c.Conn, err = s.connect(ctx, config, settings)
 	// PgBouncer gives this code to all its errors, passing ones too.
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "08P01" && strings.Contains(refusal.Message, "replication") {
-		return nil, errPooler
+		return nil, ErrPooler
 	}
 	if err != nil {
 		return nil, err
@@ -109,7 +110,7 @@ func (c *Connection) Identify(ctx context.Context) error {
 	}
 	system, err := pglogrepl.IdentifySystem(ctx, c.PgConn())
 	if HasCode(err, "42601") {
-		return errPooler
+		return ErrPooler
 	}
 	if err != nil {
 		return fmt.Errorf("identify the server: %w", err)

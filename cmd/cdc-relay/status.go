@@ -37,6 +37,9 @@ func (v *statusVerb) Run(ctx context.Context, cfg *config.Config) error {
 	}
 	defer pool.Close()
 	report, err := ops.ReadSlotReport(ctx, pool, cfg)
+	if slot.HasCode(err, "42P05", "26000") { // a prepared statement is there twice or not at all, so sessions are shared
+		return slot.ErrPooler
+	}
 	if err != nil {
 		return err
 	}
@@ -79,7 +82,7 @@ func explainMissingSlot(ctx context.Context, db slot.Querier) error {
 	if len(others) > 0 {
 		return fmt.Errorf("choose a slot with --slot, or ask cdc-relay check whether this one was lost. This database has: %s", strings.Join(others, ", "))
 	}
-	return errors.Join(err, errors.New("cdc-relay check tells whether the slot was lost or never made"))
+	return errors.Join(err, errors.New("run cdc-relay check to learn whether the slot was lost or never made"))
 }
 
 func printSlotReport(cfg *config.Config, report ops.SlotReport) error {

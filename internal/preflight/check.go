@@ -81,6 +81,13 @@ func (c *checker) addError(check string, err error) {
 }
 
 func (c *checker) checkPostgres(ctx context.Context) (err error) {
+	// This comes first, because the other checks would leave settings and statements in a pooler's shared sessions.
+	var replicationErr error
+	if c.replication, replicationErr = relay.NewServer(c.cfg).Replicate(ctx); errors.Is(replicationErr, slot.ErrPooler) {
+		c.add("postgres", Error, "a connection pooler is in the path, and does not pass replication on",
+			"Give --postgres the server's direct address, not that of PgBouncer, Supavisor or RDS Proxy.")
+		return nil
+	}
 	rows, _ := c.pool.Query(ctx, serverQuery)
 	if c.server, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[server]); err != nil {
 		c.add("postgres", Error, err.Error(), postgresFix(err))
@@ -90,7 +97,7 @@ func (c *checker) checkPostgres(ctx context.Context) (err error) {
 		return nil
 	}
 	c.checkWALLevel()
-	c.checkReplication(ctx)
+	c.checkReplication(replicationErr)
 	if c.slot, err = slot.Find(ctx, c.pool, c.cfg.Slot); err != nil {
 		return err
 	}

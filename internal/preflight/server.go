@@ -6,15 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"cdc-relay/internal/relay"
 	"cdc-relay/slot"
 )
 
-const (
-	oldestVersion = 14
-	// A leader and a standby each keep a replication connection.
-	wantedSenders = 2
-)
+const oldestVersion = 14
 
 // server holds the facts that several checks need. Names are quoted for SQL.
 type server struct {
@@ -58,20 +53,15 @@ func (c *checker) checkWALLevel() {
 		"Azure: set the server parameter wal_level = logical, and restart.")
 }
 
-// checkReplication judges by trying. Managed services grant replication in ways that the catalog does not show.
-func (c *checker) checkReplication(ctx context.Context) {
-	var err error
-	c.replication, err = relay.NewServer(c.cfg).Replicate(ctx)
+// checkReplication judges by the attempt to connect. Managed services grant replication in ways that the catalog does not show.
+func (c *checker) checkReplication(err error) {
 	moreSenders := c.raise("max_wal_senders")
 	switch {
-	case err == nil && c.server.FreeSenders < wantedSenders:
+	case err == nil && c.server.FreeSenders < 1: // beside this connection, which stands for the leader's
 		c.add("replication", Warning, "max_wal_senders leaves no room for a second copy of the relay", moreSenders)
 	case err == nil:
 		c.add("replication", OK, "the role may stream")
 	case errors.Is(err, slot.ErrUnsuitable) && c.server.Settings["wal_level"] != "logical": // already reported
-	case errors.Is(err, slot.ErrUnsuitable):
-		c.add("replication", Error, "a connection pooler is in the path, and does not pass replication on",
-			"Give --postgres the server's direct address, not that of PgBouncer, Supavisor or RDS Proxy.")
 	case slot.HasCode(err, insufficientPrivilege):
 		c.add("replication", Error, err.Error(),
 			fmt.Sprintf("ALTER ROLE %s REPLICATION; -- also on Cloud SQL and Azure", c.server.Role),

@@ -168,6 +168,14 @@ func TestCheckBlamesWALLevelFirst(t *testing.T) {
 	requireExit(t, env.Run("run"), 1, "wal_level is replica")
 }
 
+func TestCheckCountsSenders(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnvOn(t, rig.StartPostgres(t, rig.PostgresOptions{Settings: map[string]string{"max_wal_senders": "1"}}), rig.SharedKafka(t))
+	require.Contains(t, find(t, check(t, env, 0), preflight.Warning, "no room for a second copy").Fix, "max_wal_senders = 11")
+	env.StartStreaming()
+	require.Contains(t, find(t, check(t, env, 1), preflight.Error, "max_wal_senders").Fix, "max_wal_senders = 11")
+}
+
 func TestCheckFindsWhatDoesNotFit(t *testing.T) {
 	t.Parallel()
 	env := envWithBroker(t, map[string]string{"auto.create.topics.enable": "false"})
