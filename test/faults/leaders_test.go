@@ -109,6 +109,8 @@ func TestASilentOrEndedStreamIsReplaced(t *testing.T) {
 	network := rig.StartProxy(t, w.DB.Server.Addr)
 	w.PostgresURL = rig.PostgresURL("postgres", network.Addr, w.DB.Name)
 	relay := w.StartStreaming(atLeastOnce.flags("--stall-timeout=2s", "--heartbeat-interval=0")...)
+	w.commit(burst{})
+	w.WaitConfirmed()
 
 	network.Blackhole()
 	w.commit(burst{})
