@@ -27,7 +27,8 @@ func TestRelayWritesWhatDebeziumWrote(t *testing.T) {
 			r := s.prepare(t, rig.FakeKafka)
 			connector := rig.WriteConnector(t, r.connector)
 			checkPrintedConfig(t, connector, worker)
-			relay := startRun(t, []string{"--debezium", connector, "--worker", worker})
+			// This many starts are too slow under the race detector. The other tests keep it.
+			relay := rig.StartRelay(t, rig.RelayOptions{Args: []string{"run", "--debezium", connector, "--worker", worker}, Release: true})
 			r.play(t, relay.Eventually)
 			if s.Parked > 0 {
 				relay.Eventually("the dead letters are stored", func() bool { return r.parked() >= s.Parked })
