@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,7 +53,9 @@ func TestFullGoInstallInAFreshClone(t *testing.T) {
 	// With these settings the build shares its cache with the archive's.
 	install.Env = append(os.Environ(), "GOBIN="+bin, "GOFLAGS=-trimpath", "CGO_ENABLED=0")
 	rig.Output(t, install)
+	revision := strings.TrimSpace(rig.Output(t, in(clone, "git", "rev-parse", "HEAD")))
 	require.NoError(t, os.RemoveAll(clone))
+	require.Contains(t, rig.Output(t, in(bin, "./cdc-relay", "version")), "revision "+revision)
 	env := rig.NewEnv(t)
 	requireRelays(t, env, filepath.Join(bin, "cdc-relay"), env.Args("run", "--listen=")...)
 }
