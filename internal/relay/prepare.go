@@ -49,7 +49,7 @@ func (s *session) succeed(ctx context.Context, found *slot.Slot, options SetupOp
 	position, slotGap := judge(c, e)
 	publicationGap := s.sources.compare(c)
 	if publicationGap != nil {
-		publicationGap.untilNow(e.system)
+		publicationGap = publicationGap.untilNow(e.system)
 	}
 	g := cmp.Or(slotGap, publicationGap)
 	if g != nil && c.Phase == kafka.Backfilling {

@@ -13,7 +13,7 @@ import (
 
 func TestFullBrokerRefusals(t *testing.T) {
 	t.Parallel()
-	testBrokerRefusals(t, startClosedKafka(t, rig.RealKafka))
+	testBrokerRefusals(t, startClosedKafka(t, rig.RealKafka), "--no-exactly-once", "--exactly-once")
 }
 
 func TestFullAPublicationYoungerThanItsSlot(t *testing.T) {
@@ -24,6 +24,36 @@ func TestFullAPublicationYoungerThanItsSlot(t *testing.T) {
 			testPublicationYoungerThanItsSlot(t, ownPostgresEnv(t, rig.PostgresOptions{Version: version}))
 		})
 	}
+}
+
+// A physical slot that is advanced by hand stands in for the standby.
+func TestFullALetterIsConfirmedOnlyOnceTheStandbyHasIt(t *testing.T) {
+	t.Parallel()
+	env := ownPostgresEnv(t, rig.PostgresOptions{Version: 17})
+	succeed(t, env, "setup")
+	env.DB.Exec("SELECT pg_create_physical_replication_slot('standby', true)")
+	env.DB.Exec("ALTER SYSTEM SET synchronized_standby_slots = 'standby'")
+	env.DB.Server.Restart(rig.Fast)
+	catchUp := func() { env.DB.Exec("SELECT pg_replication_slot_advance('standby', pg_current_wal_flush_lsn())") }
+	env.StartStreaming()
+
+	// The lock lets the standby have the event, and keeps the letter from it.
+	lock := env.DB.Begin()
+	_, err := lock.Exec(t.Context(), "LOCK cdc_relay.dead_letters IN EXCLUSIVE MODE")
+	require.NoError(t, err)
+	env.DB.Exec("INSERT INTO outbox DEFAULT VALUES")
+	committed := env.DB.CurrentLSN()
+	rig.Eventually(t, "the relay is about to park it", func() bool {
+		catchUp()
+		return rig.Value[bool](env.DB, "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'cdc_relay.dead_letters'::regclass AND NOT granted)")
+	})
+	require.NoError(t, lock.Rollback(t.Context()))
+	waitParked(t, env, 1)
+	requireUnconfirmed(t, env, committed)
+	rig.Eventually(t, "the event is confirmed", func() bool {
+		catchUp()
+		return env.DB.ConfirmedLSN(env.Name) >= committed
+	})
 }
 
 func TestFullUpgradeFrom14To18(t *testing.T) {

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -77,6 +78,23 @@ func TestHarmlessChangesToThePublicationRaiseNoAlarm(t *testing.T) {
 	env.DB.Exec("VACUUM FULL outbox")
 	last := relayOne(t, env)
 	requireKey(t, env, "key", first, last)
+}
+
+func TestAPublicationOfAllTablesCostsNoMemoryAndInventsNothing(t *testing.T) {
+	t.Parallel()
+	env := ownPostgresEnv(t, rig.PostgresOptions{})
+	env.DB.Exec("CREATE TABLE other (data text); CREATE PUBLICATION cdc_relay FOR ALL TABLES")
+	relay := env.StartStreaming("--max-event-size=500KB")
+	env.DB.Exec("INSERT INTO other SELECT repeat('x', 1000000) FROM generate_series(1, 200)")
+	poison := rig.Value[string](env.DB, "INSERT INTO outbox DEFAULT VALUES RETURNING id::text")
+	waitParked(t, env, 1)
+	requireKey(t, env, "key", env.Insert("key", "{}"))
+	env.WaitConfirmed()
+	requireLetters(t, env, poison+" invalid-topic") // the letter's own row is no event
+	if runtime.GOOS == "linux" {                    // the rig cannot read the peak elsewhere
+		t.Log("peak RSS:", relay.PeakRSS())
+		require.Less(t, relay.PeakRSS(), int64(200_000_000), "with the race detector too, it is less than the transaction")
+	}
 }
 
 func TestWaitingRowsKeepTheColumnsOfTheirTime(t *testing.T) {

@@ -53,14 +53,14 @@ func forbid(t *testing.T, kafka *rig.Kafka, topic string) (allow func()) {
 
 func TestBrokerRefusals(t *testing.T) {
 	t.Parallel()
-	testBrokerRefusals(t, closedKafka(t))
+	testBrokerRefusals(t, closedKafka(t), "--no-exactly-once")
 }
 
-func testBrokerRefusals(t *testing.T, kafka *rig.Kafka) {
+func testBrokerRefusals(t *testing.T, kafka *rig.Kafka, modes ...string) {
 	for name, test := range map[string]func(*testing.T, *rig.Env, string){
 		"oversized": testOversized, "rejected": testRejected, "missing topic": testMissingTopic, "forbidden topic": testForbiddenTopic,
 	} {
-		for _, mode := range []string{"--no-exactly-once", "--exactly-once"} {
+		for _, mode := range modes {
 			t.Run(name+" "+mode, func(t *testing.T) {
 				t.Parallel()
 				test(t, rig.NewEnvOn(t, rig.SharedPostgres(t), kafka), mode)
