@@ -92,7 +92,6 @@ func TestAPublicationOfAllTablesCostsNoMemoryAndInventsNothing(t *testing.T) {
 	env.WaitConfirmed()
 	requireLetters(t, env, poison+" invalid-topic") // the letter's own row is no event
 	if runtime.GOOS == "linux" {                    // the rig cannot read the peak elsewhere
-		t.Log("peak RSS:", relay.PeakRSS())
 		require.Less(t, relay.PeakRSS(), int64(200_000_000), "with the race detector too, it is less than the transaction")
 	}
 }
