@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"cdc-relay/slot"
 	"cdc-relay/test/rig"
 )
 
@@ -55,6 +56,10 @@ func TestFromSetupToTeardown(t *testing.T) {
 	require.Equal(t, wholeFootprint, footprint(t, env))
 
 	env.Insert("key", "{}")
+	rig.Eventually(t, "setup's session has ended", func() bool {
+		led, err := slot.IsLed(t.Context(), env.DB.Pool, env.Name)
+		return err == nil && !led
+	})
 	requireExit(t, env.Run("status"), 0, "Nothing reads the slot", "no limit")
 	status := requireExit(t, env.Run("status", "--json", "--wal-budget", "100GB"), 0).Stdout
 	require.Positive(t, gjson.Get(status, "slot.lag_bytes").Int())
