@@ -63,7 +63,7 @@ func execute(ctx context.Context, args []string) error {
 		log.Warn(warning)
 	}
 	err = line.verb.Run(cfg, log, connector)
-	if err != nil && line.verb.Command() == "run" && exitCode(err) == exitFailure {
+	if verb := line.verb.Command(); err != nil && (verb == "run" || verb == "setup") && exitCode(err) == exitFailure {
 		return fmt.Errorf("%w\ncdc-relay check, with the same settings, lists every problem with its fix", err)
 	}
 	return err

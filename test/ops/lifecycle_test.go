@@ -136,7 +136,8 @@ func TestPrintedSQLIsAllThatARoleNeeds(t *testing.T) {
 	t.Parallel()
 	env := emptyEnv(t)
 	useNewRole(env, "")
-	requireExit(t, env.Run("setup"), 1, "--print-sql")
+	env.DB.Exec("REVOKE CREATE ON SCHEMA public FROM PUBLIC") // as it is from PostgreSQL 15 on
+	requireExit(t, env.Run("setup"), 1, "--print-sql", "cdc-relay check, with the same settings")
 	sql := requireExit(t, rig.RunRelay(t, "setup", "--print-sql", "--postgres", env.PostgresURL, "--cleanup-after", "1ms"), 0).Stdout
 	require.Empty(t, footprint(t, env))
 	env.DB.Exec(sql)
