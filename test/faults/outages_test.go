@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"runtime"
 	"testing"
 	"time"
@@ -51,6 +52,8 @@ func TestAHugeTransactionTakesLittleMemory(t *testing.T) {
 		w := newWorkload(t, rig.StartPostgres(t, rig.PostgresOptions{}), rig.StartKafka(t, rig.KafkaOptions{}))
 		w.Release = true
 		relay := w.StartStreaming(m.flags()...)
+		// One as large on another table comes first, which the server must filter without falling silent.
+		w.DB.Exec(fmt.Sprintf("CREATE TABLE unrelated AS SELECT repeat(' ', 1000) FROM generate_series(1, %d)", events))
 		var bursts []burst
 		for key := range keys {
 			bursts = append(bursts, burst{key: key, count: events / keys, padding: kilobytePadding})
