@@ -1,8 +1,10 @@
 package kafka
 
 import (
+	"strconv"
 	"testing"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
 
 	"cdc-relay/router"
@@ -24,11 +26,26 @@ func TestSizeClassesFitAndWasteLittle(t *testing.T) {
 
 func TestEntryOwnsItsBytesAndCopiesThePayloadOnce(t *testing.T) {
 	data, key := []byte("..payload.."), []byte("key")
-	e := newEntry(&router.Record{Key: key, Value: data[2:9], Headers: []router.Header{{Key: []byte{}, Value: nil}}}, &router.Source{Data: data})
+	e := newEntry(&router.Record{Key: key, Value: data[2:9]}, &router.Source{Data: data})
 	clear(data)
 	clear(key)
-	require.Equal(t, "..payload..key", string(e.buffer))
-	require.Equal(t, "key payload", string(e.record.Key)+" "+string(e.record.Value))
-	require.NotNil(t, e.record.Headers[0].Key)
-	require.Nil(t, e.record.Headers[0].Value)
+	require.Equal(t, "..payload..key", string(e.bytes(span{0, e.spans.headers.end})))
+	require.Equal(t, "key payload", string(e.recordKey())+" "+string(e.value()))
+}
+
+func TestRecordsKeepTheirHeadersWhileAFlightGrows(t *testing.T) {
+	var f flight
+	for _, count := range []int{3, 1000, 2} {
+		var all, wanted []*sarama.RecordHeader
+		for i := range count {
+			name := []byte(strconv.Itoa(i))
+			e := newEntry(&router.Record{Headers: []router.Header{{Key: name, Value: nil}, {Key: []byte{}, Value: name}}}, &router.Source{})
+			first := len(f.headers.values)
+			f.headers.values = e.appendHeaders(f.headers.values)
+			all = append(all, f.headers.since(first)...)
+			wanted = append(wanted, &sarama.RecordHeader{Key: name}, &sarama.RecordHeader{Key: []byte{}, Value: name})
+		}
+		require.Equal(t, wanted, all)
+		f.forget()
+	}
 }

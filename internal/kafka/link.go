@@ -20,19 +20,6 @@ type link struct {
 	ready  []*partition // guarded by the producer's lock
 }
 
-// flight is one request. Until it has landed, only its link touches its entries.
-type flight struct {
-	batches []batch
-	records []*sarama.Record
-}
-
-type batch struct {
-	*partition
-	entries  []*entry
-	sequence int32
-	size     int
-}
-
 // link returns nil if the partition has no leader.
 func (p *Producer) link(broker int32) *link {
 	l := p.links[broker]
@@ -95,31 +82,8 @@ func (p *Producer) board(l *link, f *flight) bool {
 	return len(f.batches) > 0
 }
 
-func (p *Producer) request(f *flight) *sarama.ProduceRequest {
-	request := &sarama.ProduceRequest{Version: 8, RequiredAcks: sarama.WaitForAll, Timeout: int32(brokerTimeout.Milliseconds())}
-	if p.isTransactional() {
-		request.TransactionalID = &p.options.TransactionalID
-	}
-	f.records = f.records[:0]
-	for _, b := range f.batches {
-		start, first := len(f.records), b.entries[0].millis
-		latest := first
-		for i, e := range b.entries {
-			e.record.OffsetDelta, e.record.TimestampDelta = int64(i), time.Duration(e.millis-first)*time.Millisecond
-			f.records, latest = append(f.records, &e.record), max(latest, e.millis)
-		}
-		request.AddBatch(b.topic.name, b.id, &sarama.RecordBatch{
-			Version: 2, Codec: p.codec, CompressionLevel: sarama.CompressionLevelDefault,
-			ProducerID: p.id, ProducerEpoch: p.epoch, FirstSequence: b.sequence, IsTransactional: p.isTransactional(),
-			FirstTimestamp: time.UnixMilli(first), MaxTimestamp: time.UnixMilli(latest),
-			LastOffsetDelta: int32(len(b.entries) - 1), Records: f.records[start:],
-		})
-	}
-	return request
-}
-
 func (p *Producer) land(f *flight, response *sarama.ProduceResponse, err error) {
-	clear(f.records)
+	f.forget()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
@@ -173,7 +137,7 @@ func (p *Producer) acknowledge(b batch, now time.Time) {
 			continue
 		}
 		if len(e.source.Data) > 0 {
-			events, bytes = events+1, bytes+uint64(len(e.record.Key)+len(e.record.Value))
+			events, bytes = events+1, bytes+uint64(len(e.recordKey())+len(e.value()))
 			if e.letter != 0 {
 				p.parking.deliver(e.letter)
 			} else if p.options.OnLatency != nil {
@@ -199,6 +163,11 @@ func (p *Producer) acknowledge(b batch, now time.Time) {
 	}
 	p.accepted, t.refusal = now, nil
 	delete(p.options.History.refusedSince, t.name)
+	p.repartition(t)
+}
+
+// repartition lets the entries go on that waited for the old queues to empty.
+func (p *Producer) repartition(t *topic) {
 	if len(t.leaders) > len(t.partitions) {
 		p.assign(t)
 		p.flush()
@@ -218,6 +187,7 @@ func (p *Producer) split(b batch, refusal *Refusal) {
 	}
 	b.trouble = nil
 	b.list()
+	p.repartition(b.topic)
 }
 
 var errInDoubt = errors.New("Kafka refused a batch that an earlier attempt may have written") //nolint:staticcheck // a name

@@ -23,7 +23,7 @@ func KeyOf(topic, key []byte) Key {
 	return Key(maphash.Bytes(keySeed, topic)*31+maphash.Bytes(keySeed, key)) | 1
 }
 
-func (e *entry) key() Key { return KeyOf(e.topic, e.record.Key) }
+func (e *entry) key() Key { return KeyOf(e.topic(), e.recordKey()) }
 
 // Parked is an event on its way to the dead-letter table. Its bytes are valid until it is settled.
 type Parked struct {
@@ -114,7 +114,7 @@ func (p *Producer) park(e *entry, refusal *Refusal) {
 	if key != NoKey && (refusal.Reason != Waiting || e.letter != 0) {
 		k.refused[key] = struct{}{}
 	}
-	k.queue = append(k.queue, Parked{refusal, e.source, e.id, e.topic, e.record.Key, key, e.letter, e})
+	k.queue = append(k.queue, Parked{refusal, e.source, e.id(), e.topic(), e.recordKey(), key, e.letter, e})
 }
 
 // ParkingChanged receives when Collect has something new.

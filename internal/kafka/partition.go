@@ -77,7 +77,7 @@ func (p *Producer) topic(name []byte) *topic {
 }
 
 func (p *Producer) enqueue(e *entry) {
-	t := p.topic(e.topic)
+	t := p.topic(e.topic())
 	if len(t.unassigned) > 0 || len(t.partitions) == 0 || len(t.leaders) != len(t.partitions) || int(e.partition) >= len(t.partitions) {
 		t.unassigned, t.stale = append(t.unassigned, e), true
 	} else {
@@ -93,10 +93,10 @@ func (p *Producer) place(t *topic, e *entry) {
 	switch {
 	case e.partition != router.AnyPartition:
 		chosen = int(e.partition)
-	case e.record.Key == nil:
+	case e.recordKey() == nil:
 		chosen = t.keyless % len(t.partitions)
 	default:
-		chosen = p.partitioner.choose(e.record.Key, len(t.partitions))
+		chosen = p.partitioner.choose(e.recordKey(), len(t.partitions))
 	}
 	part := t.partitions[chosen]
 	part.queue = append(part.queue, e)

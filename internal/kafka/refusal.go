@@ -37,7 +37,7 @@ func (r *Refusal) Error() string { return fmt.Sprintf("%s: %s", r.Reason, r.Deta
 var behindAnother = &Refusal{Waiting, "an earlier event of its topic and key is a dead letter"}
 
 func (e *entry) explain(refusal *Refusal) error {
-	return fmt.Errorf("event %.100q at %s cannot be published: %w", e.id, e.source.Position, refusal)
+	return fmt.Errorf("event %.100q at %s cannot be published: %w", e.id(), e.source.Position, refusal)
 }
 
 // refuse takes the first entry out of the queue and parks it, with the later entries of its key.
@@ -49,7 +49,7 @@ func (p *Producer) refuse(t *topic, queue *[]*entry, refusal *Refusal) bool {
 		key = NoKey
 	}
 	follows := func(e *entry) bool {
-		return e == first || key != NoKey && string(e.record.Key) == string(first.record.Key) && e.key() == key
+		return e == first || key != NoKey && string(e.recordKey()) == string(first.recordKey()) && e.key() == key
 	}
 	queues := []*[]*entry{queue}
 	if queue != &t.unassigned {
