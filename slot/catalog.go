@@ -17,7 +17,15 @@ type Relation struct {
 	OID         uint32
 	Partitioned bool
 	IsPartition bool
+	// Unstreamed names its partitions that are unlogged or foreign, whose rows never reach the WAL.
+	Unstreamed string
 }
+
+// unstreamedSQL gives Relation.Unstreamed for the row c of pg_class. Unlike pg_partition_tree, it locks no partition.
+const unstreamedSQL = `CASE relkind WHEN 'p' THEN (
+	WITH RECURSIVE tree(oid) AS (SELECT c.oid UNION ALL SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid)
+	SELECT coalesce(string_agg(oid::regclass::text, ', ' ORDER BY oid), '') FROM tree JOIN pg_class AS leaf USING (oid)
+	WHERE leaf.relkind = 'f' OR leaf.relkind = 'r' AND leaf.relpersistence <> 'p') ELSE '' END`
 
 // Quoted gives the table's name for SQL.
 func (r Relation) Quoted() string { return Identifier(r.Schema, r.Name) }
@@ -25,12 +33,12 @@ func (r Relation) Quoted() string { return Identifier(r.Schema, r.Name) }
 // Relations lists the users' tables that could be published.
 func Relations(ctx context.Context, db Querier) ([]Relation, error) {
 	rows, _ := db.Query(ctx, `
-		SELECT nspname, relname, c.oid, relkind = 'p', relispartition
+		SELECT nspname, relname, c.oid, relkind = 'p', relispartition, `+unstreamedSQL+`
 		FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
 		WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND nspname NOT IN ('pg_catalog', 'information_schema', $1)
 		ORDER BY 1, 2`, StateSchema)
 	relations, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (r Relation, err error) {
-		err = row.Scan(&r.Schema, &r.Name, &r.OID, &r.Partitioned, &r.IsPartition)
+		err = row.Scan(&r.Schema, &r.Name, &r.OID, &r.Partitioned, &r.IsPartition, &r.Unstreamed)
 		return r, err
 	})
 	if err != nil {

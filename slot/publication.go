@@ -112,7 +112,8 @@ func (o PublicationOptions) SQL(name string, tables []Relation) string {
 	return fmt.Sprintf("%s WITH (publish = '%s', publish_via_partition_root = %t)", sql, operations, !o.ByPartition)
 }
 
-// CatalogDigest is cheap to take, and changes whenever the publication or the identity of one of the tables does.
+// CatalogDigest is cheap to take, and changes whenever the publication does, or the identity or the unstreamed
+// partitions of one of the tables.
 func CatalogDigest(ctx context.Context, db Querier, version int, publication string, tables []router.TableName) (string, error) {
 	var schemas, names []string
 	for _, table := range tables {
@@ -127,7 +128,7 @@ func CatalogDigest(ctx context.Context, db Querier, version int, publication str
 		SELECT concat(
 			(SELECT concat(p, (SELECT array_agg(oid ORDER BY oid) FROM pg_publication_rel WHERE prpubid = p.oid), `+bySchema+`)
 			 FROM pg_publication AS p WHERE pubname = $1),
-			(SELECT array_agg((c.oid, c.relpersistence, c.relispartition) ORDER BY c.oid)
+			(SELECT array_agg((c.oid, c.relpersistence, c.relispartition, `+unstreamedSQL+`) ORDER BY c.oid)
 			 FROM unnest($2::name[], $3::name[]) AS t(schema, name)
 			 JOIN pg_namespace AS n ON n.nspname = t.schema
 			 JOIN pg_class AS c ON c.relnamespace = n.oid AND c.relname = t.name))`,

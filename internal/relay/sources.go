@@ -101,7 +101,7 @@ func (s *Sources) choose(names []string) ([]slot.Relation, error) {
 	return chosen, nil
 }
 
-// Check reports named tables that are missing, or that an existing publication would not deliver.
+// Check reports named tables that are missing, and rows that the stream would not deliver.
 // Tables that are chosen by pattern may be left out of a publication on purpose.
 func (s *Sources) Check() error {
 	var problems []error
@@ -119,10 +119,19 @@ func (s *Sources) Check() error {
 			problems = append(problems, s.Publication.Delivers(table))
 		}
 	}
+	for _, table := range s.Published() {
+		if table.Unstreamed != "" {
+			problems = append(problems, fmt.Errorf("%s. Detach them, or run ALTER TABLE ... SET LOGGED on each", describeUnstreamed(table)))
+		}
+	}
 	if err := errors.Join(problems...); err != nil {
 		return setupf("%w", err)
 	}
 	return nil
+}
+
+func describeUnstreamed(table slot.Relation) string {
+	return fmt.Sprintf("the table %s has unlogged or foreign partitions, whose rows never reach the slot (%s)", table, table.Unstreamed)
 }
 
 // Describe gives a table with the columns that the stream would send now.
@@ -186,6 +195,11 @@ func (s *Sources) compare(checkpoint *kafka.Checkpoint) *gap {
 		before, wasMember := checkpoint.Members[name.String()]
 		if now, isMember := s.Publication.Members[name]; wasMember && (!isMember || now.Membership != before) {
 			return lost(true, "the table %s left the publication %q, or was dropped or renamed", name, s.Publication.Name)
+		}
+	}
+	for _, table := range s.Tables {
+		if _, wasMember := checkpoint.Members[table.String()]; wasMember && table.Unstreamed != "" {
+			return lost(true, "%s", describeUnstreamed(table))
 		}
 	}
 	return nil
