@@ -21,8 +21,8 @@ type Publication struct {
 
 // Member is a table of a publication.
 type Member struct {
-	// Membership changes when the table leaves the publication and joins it again.
-	Membership uint32
+	// Membership changes when the table leaves the publication and joins it again, or another table takes its name.
+	Membership string
 	Columns    []string // nil before PostgreSQL 15, which sends all but generated ones
 	RowFilter  string
 }
@@ -46,7 +46,7 @@ func FindPublication(ctx context.Context, db Querier, name string) (*Publication
 	}
 	rows, _ := db.Query(ctx, `
 		SELECT t.schemaname, t.tablename, to_jsonb(t) -> 'attnames', coalesce(to_jsonb(t) ->> 'rowfilter', ''),
-		       coalesce((SELECT oid FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = c.oid), `+bySchema+`, 0)
+		       concat_ws('/', c.oid, coalesce((SELECT oid FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = c.oid), `+bySchema+`))
 		FROM pg_publication_tables AS t
 		JOIN pg_namespace AS n ON n.nspname = t.schemaname
 		JOIN pg_class AS c ON c.relnamespace = n.oid AND c.relname = t.tablename

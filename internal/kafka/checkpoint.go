@@ -44,7 +44,7 @@ type Checkpoint struct {
 
 	// The publication and each table's membership of it, which were last seen intact when VerifiedLSN was confirmed.
 	Publication uint32            `json:"publication"`
-	Members     map[string]uint32 `json:"members,omitempty"`
+	Members     map[string]string `json:"members,omitempty"`
 	VerifiedLSN pglogrepl.LSN     `json:"verified_lsn"`
 	// Interrupted says how the publication has failed since, until that gap is accepted.
 	Interrupted string `json:"interrupted,omitempty"`

@@ -22,7 +22,7 @@ func (s *Sources) ToClean() ([]slot.Relation, error) {
 }
 
 // joinedLate says where each member joined a relay that already had a checkpoint. No backfill has covered its rows.
-func joinedLate(c *kafka.Checkpoint, members map[string]uint32) map[string]pglogrepl.LSN {
+func joinedLate(c *kafka.Checkpoint, members map[string]string) map[string]pglogrepl.LSN {
 	joined := map[string]pglogrepl.LSN{}
 	for name := range members {
 		if lsn, wasLate := c.Joined[name]; wasLate {

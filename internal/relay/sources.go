@@ -165,7 +165,7 @@ func (s *Sources) CheckColumns(ctx context.Context, db slot.Querier) error {
 
 // remember notes in the checkpoint what the publication is now.
 func (s *Sources) remember(checkpoint *kafka.Checkpoint) {
-	members := map[string]uint32{}
+	members := map[string]string{}
 	for _, table := range s.Published() {
 		if !table.IsPartition || s.routing.outbox != nil { // partitions come and go
 			members[table.String()] = s.Publication.Members[table.TableName].Membership
@@ -194,7 +194,7 @@ func (s *Sources) compare(checkpoint *kafka.Checkpoint) *gap {
 	for _, name := range s.watched() {
 		before, wasMember := checkpoint.Members[name.String()]
 		if now, isMember := s.Publication.Members[name]; wasMember && (!isMember || now.Membership != before) {
-			return lost(true, "the table %s left the publication %q, or was dropped or renamed", name, s.Publication.Name)
+			return lost(true, "the table %s left the publication %q, or was dropped, renamed or replaced", name, s.Publication.Name)
 		}
 	}
 	for _, table := range s.Tables {
