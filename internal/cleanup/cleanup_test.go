@@ -159,10 +159,12 @@ func TestRounds(t *testing.T) {
 	run("an open transaction does not hide a renewed row", plainOutbox, func(t *testing.T, f *fixture) {
 		f.insert("old")
 		f.acceptGap()
+		f.leaves("old")
 		open := f.db.Begin()
 		_, err := open.Exec(t.Context(), "INSERT INTO outbox VALUES ('open')")
 		require.NoError(t, err)
 		f.insert("newer")
+		f.db.Exec("UPDATE outbox SET at = now() WHERE name = 'old'")
 		f.leaves("old", "newer")
 		require.NoError(t, open.Commit(t.Context()))
 		f.db.Exec("UPDATE outbox SET at = now() WHERE name = 'old'")

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"cdc-relay/slot"
 )
 
 // doubts are the rows of a leaf that may never have passed through the stream: those from before the slot, from an
@@ -31,12 +33,17 @@ const (
 
 // survey returns the table's leaves that may be cleaned up, with their doubts.
 func (c *Cleaner) survey(ctx context.Context, table Table) ([]leaf, error) {
-	leaves, err := listLeaves(ctx, c.DB, table.Relation)
+	// A partitioned table's own record says that its leaves have been surveyed, so that any other leaf is newer.
+	root, err := c.loadDoubts(ctx, table.OID)
 	if err != nil {
 		return nil, err
 	}
-	// A partitioned table's own record says that its leaves have been surveyed, so that any other leaf is newer.
-	root, err := c.loadDoubts(ctx, table.OID)
+	if table.Gap != "" && !root.follow(table.Gap) {
+		if err := c.outwaitWriters(ctx, table); err != nil {
+			return nil, err
+		}
+	}
+	leaves, err := listLeaves(ctx, c.DB, table.Relation)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +61,26 @@ func (c *Cleaner) survey(ctx context.Context, table Table) ([]leaf, error) {
 		err = c.saveDoubts(ctx, table.OID, doubts{seenGap: table.Gap, foundAt: time.Now(), writers: noWriters})
 	}
 	return surveyed, err
+}
+
+// outwaitWriters returns once the transactions that are open now have ended. A change to the publication does not
+// wait for them, and the stream leaves out what they wrote before it, however late they commit.
+func (c *Cleaner) outwaitWriters(ctx context.Context, table Table) error {
+	next, err := slot.NextXid(ctx, c.DB)
+	if err != nil {
+		return err
+	}
+	for attempt := 0; ; attempt++ {
+		var ended bool
+		err := c.DB.QueryRow(ctx, `SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint >= $1`, next).Scan(&ended)
+		if ended || err != nil {
+			return err
+		}
+		if attempt == 1 {
+			c.Log.Info("cleanup waits for open transactions before its first look", "table", table.Quoted())
+		}
+		pause(ctx, progressInterval)
+	}
 }
 
 // follow reports whether the doubts were found after that gap.
@@ -96,8 +123,8 @@ func (c *Cleaner) examine(ctx context.Context, l *leaf, gap string, watched bool
 
 func (c *Cleaner) isWaived(d doubts) bool { return d.foundAt.Before(c.CleanupUnprovenBefore.Time) }
 
-// findDoubts doubts the present rows of the writers up to last. Transactions that are still open are left out, as
-// the stream will bring their rows.
+// findDoubts doubts the present rows of the writers up to last. Transactions that are still open are left out: they
+// wrote after the gap, so the stream will bring their rows.
 func (c *Cleaner) findDoubts(ctx context.Context, l *leaf, last int64) error {
 	return c.DB.QueryRow(ctx, `
 		WITH snapshot AS MATERIALIZED (SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint AS ended)

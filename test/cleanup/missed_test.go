@@ -32,3 +32,22 @@ func TestRowsOfATableThatIsSwappedInStay(t *testing.T) {
 		})
 	}
 }
+
+func TestARowWrittenBeforeItsTableJoinedAndCommittedAfterStays(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnvOn(t, rig.StartPostgres(t, rig.PostgresOptions{}), rig.SharedKafka(t))
+	env.DB.Exec("CREATE TABLE first (LIKE outbox)")
+	env.StartStreaming("--table=first").Stop()
+	open := env.DB.Begin()
+	var missed string
+	require.NoError(t, open.QueryRow(t.Context(),
+		"INSERT INTO outbox (aggregatetype, aggregateid) VALUES ($1, 'key') RETURNING id::text", env.Name).Scan(&missed))
+	env.DB.Exec("ALTER PUBLICATION cdc_relay ADD TABLE outbox")
+
+	relay := env.StartStreaming("--table=first,outbox", eager)
+	relay.WaitLog("cleanup waits for open transactions")
+	require.NoError(t, open.Commit(t.Context()))
+	waitDoubt(relay)
+	requireKeeps(t, env, relay, missed)
+	require.NotContains(t, rig.IDs(env.Kafka.Records(t, env.Topic)), missed)
+}
