@@ -38,11 +38,8 @@ type Options struct {
 // back to the producer, in order, when their cause may have healed or an operator asks.
 type Keeper struct {
 	Options
-	index *index // belongs to Run
-
-	// The events that are in the table already and will be read again. They belong to the goroutine that calls Has.
-	replayed   map[router.Position]struct{}
-	backfilled map[[sha256.Size]byte]int // their order can differ the next time, so they go by content
+	index  *index // belongs to Run
+	replay *replay
 
 	mu    sync.Mutex // guards the store
 	store *store     // nil while the table is unavailable
@@ -55,7 +52,7 @@ type Keeper struct {
 // Open reads the table, after recording the letters that the checkpoint says were released.
 // Without the right to use the table, the Keeper gives the producer no room to park.
 func Open(ctx context.Context, options Options, released []int64) (*Keeper, error) {
-	k := &Keeper{Options: options, index: newIndex(), replayed: map[router.Position]struct{}{}, backfilled: map[[sha256.Size]byte]int{}}
+	k := &Keeper{Options: options, index: newIndex(), replay: newReplay()}
 	if err := k.open(ctx, released, k.load); err != nil {
 		k.Close()
 		return nil, err
@@ -116,9 +113,9 @@ func (k *Keeper) load(row *storedRow) error {
 		return fmt.Errorf("dead letter %d is in format %d, from a newer release", row.id, row.format)
 	}
 	if row.position.CommitLSN >= k.From {
-		k.replayed[row.position] = struct{}{}
+		k.replay.streamed[row.position] = struct{}{}
 	} else if row.position.CommitLSN == k.From-1 && len(row.digest) == sha256.Size {
-		k.backfilled[[sha256.Size]byte(row.digest)]++
+		k.replay.backfilled[[sha256.Size]byte(row.digest)]++
 	}
 	if !row.parked {
 		return nil
@@ -130,7 +127,8 @@ func (k *Keeper) load(row *storedRow) error {
 	}
 	k.index.add(l)
 	k.letters.Add(1)
-	k.Producer.Hold(l.key, 1, -1, -l.size)
+	k.Producer.Hold(kafka.NoKey, 0, -1, -l.size)
+	k.replay.ahead, k.replay.unheld[l.id] = append(k.replay.ahead, l), struct{}{}
 	return nil
 }
 
@@ -153,24 +151,6 @@ func (k *Keeper) Unavailable() string {
 
 // HasLetters reports whether any event is parked.
 func (k *Keeper) HasLetters() bool { return k.letters.Load() > 0 }
-
-// Has reports whether the event was parked before this leader started. It is then not published from the stream,
-// whether it is still parked, released or discarded.
-func (k *Keeper) Has(source *router.Source) bool {
-	if source.CommitLSN >= k.From {
-		_, has := k.replayed[source.Position]
-		return has
-	}
-	if len(k.backfilled) == 0 {
-		return false
-	}
-	digest := sha256.Sum256(source.Data)
-	if k.backfilled[digest] == 0 {
-		return false
-	}
-	k.backfilled[digest]--
-	return true
-}
 
 // RecordReleased notes letters in the table once a checkpoint has made their publishing final.
 func (k *Keeper) RecordReleased(ctx context.Context, ids []int64) error {

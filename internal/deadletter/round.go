@@ -46,7 +46,7 @@ func (k *Keeper) forget(letters []*letter) {
 	k.letters.Add(-int64(len(letters)))
 	for _, l := range letters {
 		if !l.inFlight {
-			k.Producer.Hold(l.key, -1, 0, 0)
+			k.unhold(l)
 		}
 		if !l.discarded {
 			k.Producer.Hold(kafka.NoKey, 0, 1, l.size)

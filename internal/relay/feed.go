@@ -32,7 +32,7 @@ func (f *feed) run(ctx context.Context) error {
 			return err
 		}
 	}
-	f.producer.Pass(router.Position{CommitLSN: f.from - 1, Ordinal: math.MaxInt64})
+	f.keeper.Pass(router.Position{CommitLSN: f.from - 1, Ordinal: math.MaxInt64})
 	f.mu.Lock()
 	f.backfilling = false
 	f.mu.Unlock()
