@@ -30,6 +30,8 @@ type Options struct {
 	From pglogrepl.LSN
 	// Route routes a stored event again, and reports whether it gives a record.
 	Route func(source *router.Source, record *router.Record) (bool, *kafka.Refusal)
+	// ReadBackfill is set while a backfill is unfinished. It visits the rows that the feed is going to read.
+	ReadBackfill func(ctx context.Context, visit func(context.Context, *router.Event) error) error
 	// Parked counts new letters.
 	Parked *atomic.Uint64
 }
@@ -38,8 +40,9 @@ type Options struct {
 // back to the producer, in order, when their cause may have healed or an operator asks.
 type Keeper struct {
 	Options
-	index  *index // belongs to Run
-	replay *replay
+	index     *index // belongs to Run
+	replay    *replay
+	numbering numbering
 
 	mu    sync.Mutex // guards the store
 	store *store     // nil while the table is unavailable
@@ -52,15 +55,22 @@ type Keeper struct {
 // Open reads the table, after recording the letters that the checkpoint says were released.
 // Without the right to use the table, the Keeper gives the producer no room to park.
 func Open(ctx context.Context, options Options, released []int64) (*Keeper, error) {
-	k := &Keeper{Options: options, index: newIndex(), replay: newReplay()}
-	if err := k.open(ctx, released, k.load); err != nil {
+	k := &Keeper{Options: options, index: newIndex(), replay: newReplay(), numbering: numbering{step: 1}}
+	err := k.open(ctx, released)
+	if err == nil && k.store != nil && k.ReadBackfill != nil {
+		err = k.renumber(ctx)
+	}
+	if err == nil {
+		err = k.read(ctx, k.load)
+	}
+	if err != nil {
 		k.Close()
 		return nil, err
 	}
 	return k, nil
 }
 
-func (k *Keeper) open(ctx context.Context, released []int64, load func(*storedRow) error) error {
+func (k *Keeper) open(ctx context.Context, released []int64) error {
 	ctx, cancel := context.WithTimeout(ctx, k.Config.StallTimeout)
 	defer cancel()
 	routing, err := routingDigest(k.Config)
@@ -82,7 +92,7 @@ func (k *Keeper) open(ctx context.Context, released []int64, load func(*storedRo
 	k.mu.Lock()
 	k.store = &store{conn: conn, relay: k.Config.Name, slot: k.Config.Slot, systemID: k.SystemID, routing: routing}
 	k.mu.Unlock()
-	err = k.use(ctx, "read", func(ctx context.Context, s *store) error {
+	return k.use(ctx, "read", func(ctx context.Context, s *store) error {
 		err := s.fence(ctx)
 		if err == nil && len(released) > 0 {
 			err = s.markReleased(ctx, released)
@@ -96,11 +106,16 @@ func (k *Keeper) open(ctx context.Context, released []int64, load func(*storedRo
 		if err == nil {
 			err = k.reroute(ctx, s)
 		}
-		if err == nil {
-			err = s.scan(ctx, k.From-1, load)
-		}
 		return err
 	})
+}
+
+// read gives the producer its room, if the table could be opened.
+func (k *Keeper) read(ctx context.Context, load func(*storedRow) error) error {
+	if k.store == nil {
+		return nil
+	}
+	err := k.use(ctx, "read", func(ctx context.Context, s *store) error { return s.scan(ctx, k.From-1, load) })
 	if err == nil {
 		k.unavailable.Store(nil)
 		k.Producer.Hold(kafka.NoKey, 0, k.Config.MaxDeadLetters, int64(k.Config.MaxDeadLetterSize))
@@ -212,7 +227,10 @@ func (k *Keeper) awaitAccess(ctx context.Context) error {
 		if troubles, _ := k.Producer.Troubles(); len(troubles) == 0 {
 			continue
 		}
-		err := k.open(ctx, nil, func(*storedRow) error { return errors.New("it has rows that must be read before the stream") })
+		err := k.open(ctx, nil)
+		if err == nil {
+			err = k.read(ctx, func(*storedRow) error { return errors.New("it has rows that must be read before the stream") })
+		}
 		if err != nil {
 			return err
 		}

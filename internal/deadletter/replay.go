@@ -11,7 +11,7 @@ import (
 // goroutine that calls Has and Pass.
 type replay struct {
 	streamed   map[router.Position]struct{}
-	backfilled map[[sha256.Size]byte]int // their order can differ the next time, so they go by content
+	backfilled map[[sha256.Size]byte]int // by content, since rows that sort alike may change places
 	// ahead are the letters that the feed has not come to, in order. They hold no key yet: an earlier event of it would
 	// need room to wait in, and they could not be released to make that room.
 	ahead []*letter

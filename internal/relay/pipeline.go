@@ -113,13 +113,18 @@ func (s *session) newPipeline(ctx context.Context) (*pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.keeper, err = deadletter.Open(ctx, deadletter.Options{
+	options := deadletter.Options{
 		Config: s.cfg, Server: s.server, SystemID: c.SystemID, Producer: s.producer, Log: s.log, From: c.LSN, Parked: &s.parked,
 		Route: func(source *router.Source, record *router.Record) (bool, *kafka.Refusal) {
 			return retries.RecordStored(source, p.text, record)
 		},
-	}, c.Released)
-	if err != nil {
+	}
+	if p.backfilling {
+		options.ReadBackfill = func(ctx context.Context, visit func(context.Context, *router.Event) error) error {
+			return s.readBackfill(ctx, selection(c), visit)
+		}
+	}
+	if p.keeper, err = deadletter.Open(ctx, options, c.Released); err != nil {
 		return nil, err
 	}
 	if fix := p.keeper.Unavailable(); fix != "" && c.HasDeadLetters {

@@ -29,52 +29,62 @@ func (s *Sources) readRows(ctx context.Context, db slot.Querier, rows *backfill.
 	return nil
 }
 
-// publishRows backfills from the slot's snapshot. After setup or a crash that is gone, so it reads a new one, and
-// leaves out the rows that the stream is going to bring.
-func (f *feed) publishRows(ctx context.Context) (err error) {
-	var streamed *backfill.RowSet // nil until it is needed
-	if f.rows != nil {
-		streamed = &backfill.RowSet{}
-	} else if f.rows, err = backfill.Open(ctx, f.server, ""); err != nil {
-		return err
+// readBackfill visits the chosen rows in the slot's snapshot. After setup or a crash that is gone, so the session's
+// first call takes a new one.
+func (s *session) readBackfill(ctx context.Context, chosen backfill.Selection, visit func(context.Context, *router.Event) error) (err error) {
+	if s.rows == nil {
+		if s.rows, err = backfill.Open(ctx, s.server, ""); err != nil {
+			return err
+		}
+		s.rowsAreNewer = true
 	}
-	defer f.rows.Close()
 	ctx, finish := context.WithCancelCause(ctx)
 	var pinger sync.WaitGroup
 	defer pinger.Wait()
 	defer finish(nil)
 	pinger.Go(func() { // the server ends an idle leader's session
-		for sleep(ctx, f.cfg.StallTimeout/4) {
-			if err := f.conn.Identify(context.WithoutCancel(ctx)); err != nil {
+		for sleep(ctx, s.cfg.StallTimeout/4) {
+			if err := s.conn.Identify(context.WithoutCancel(ctx)); err != nil {
 				finish(err)
 			}
 		}
 	})
-
-	position := router.Position{CommitLSN: f.from - 1}
-	err = f.sources.readRows(ctx, f.pool, f.rows, f.sources.Published(), f.backfill, func(event *router.Event) (err error) {
-		if streamed == nil {
-			if streamed, err = f.previewStream(ctx); err != nil {
-				return err
-			}
-		}
-		if streamed.Has(event) {
-			return nil
-		}
-		event.Position, event.LSN = position, f.from
-		if position.Ordinal++; position.Ordinal%rowsPerFlush == 0 {
-			f.producer.Flush()
-		}
-		return f.publish(ctx, event, len(event.Data))
-	})
-	if backfill.IsMistake(err) && (f.backfill.Where != "" || f.backfill.OrderBy != "") {
+	err = s.sources.readRows(ctx, s.pool, s.rows, s.sources.Published(), chosen, func(event *router.Event) error { return visit(ctx, event) })
+	if backfill.IsMistake(err) && (chosen.Where != "" || chosen.OrderBy != "") {
 		return usagef("--backfill-where or --backfill-order-by: %w", err)
 	}
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
+	return nil
+}
+
+// publishRows backfills, and leaves out the rows that the stream is going to bring.
+func (f *feed) publishRows(ctx context.Context) error {
+	var streamed *backfill.RowSet // nil until it is needed
+	var read, published int64
+	err := f.readBackfill(ctx, f.backfill, func(ctx context.Context, event *router.Event) (err error) {
+		event.Position, event.LSN = f.keeper.RowPosition(read), f.from
+		read++
+		if f.rowsAreNewer && streamed == nil {
+			if streamed, err = f.previewStream(ctx); err != nil {
+				return err
+			}
+		}
+		if streamed != nil && streamed.Has(event) {
+			return nil
+		}
+		if published++; published%rowsPerFlush == 0 {
+			f.producer.Flush()
+		}
+		return f.publish(ctx, event, len(event.Data))
+	})
+	if err != nil {
+		return err
+	}
+	f.rows.Close()
 	f.producer.Flush()
-	f.log.Info("backfilled", "rows", position.Ordinal)
+	f.log.Info("backfilled", "rows", published)
 	return nil
 }
 

@@ -28,7 +28,8 @@ type session struct {
 
 	checkpoint   *kafka.Checkpoint
 	noCheckpoint string           // the grant that is missing, if the checkpoint lives in memory only
-	rows         *backfill.Reader // the new slot's snapshot, until it has been backfilled
+	rows         *backfill.Reader // the snapshot to backfill from
+	rowsAreNewer bool             // than the slot, so that the stream has some of them too
 	drained      bool             // the pipeline has stopped with all confirmed
 }
 
