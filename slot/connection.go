@@ -139,15 +139,6 @@ func (c *Connection) SwitchPoints(ctx context.Context) (map[int32]pglogrepl.LSN,
 	return points, nil
 }
 
-// PassBytesThrough makes the server send text from a SQL_ASCII database as it is stored, since it may be invalid
-// as UTF-8.
-func PassBytesThrough(ctx context.Context, conn *pgconn.PgConn) error {
-	if conn.ParameterStatus("server_encoding") != "SQL_ASCII" {
-		return nil
-	}
-	return conn.Exec(ctx, "SET client_encoding = 'SQL_ASCII'").Close()
-}
-
 // handover lets the stream take the socket over from pgconn with no bytes left in pgconn's buffer.
 type handover struct {
 	io.Reader

@@ -38,6 +38,7 @@ type Events struct {
 	router  router.Router
 	text    *Transcoder
 	frame   frame
+	buffer  []byte        // for converted text
 	next    router.Source // the open transaction, and the ordinal of its next change
 	tables  map[uint32]*router.Table
 	names   map[uint32]router.TableName
@@ -59,11 +60,19 @@ func (e *Events) Next(ctx context.Context) (Step, error) {
 	change := &e.Event.Change
 	for {
 		if err := e.stream.next(&e.frame); err != nil {
+			if HasCode(err, "22P05", "22021") {
+				return 0, fmt.Errorf("the next transaction holds a character that PostgreSQL cannot convert to UTF-8, and retrying will not help. "+
+					"To get past it, see \"Text that cannot be converted\" in docs/recovery.md: %w", err)
+			}
 			return 0, fmt.Errorf("read the replication stream: %w", err)
 		}
 		if e.frame.isKeepalive {
 			e.Position, e.stream.pacer.behind = e.frame.lsn, false
 			return Reached, nil
+		}
+		if e.text.upperHalf != nil {
+			converted := e.text.Rewrite(e.frame.data, &e.buffer)
+			e.frame.data, e.frame.size = converted, e.frame.size+len(converted)-len(e.frame.data)
 		}
 		err := change.Decode(e.frame.data)
 		if err != nil && (e.frame.size == len(e.frame.data) || !errors.Is(err, decoder.ErrTruncated)) {

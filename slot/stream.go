@@ -66,12 +66,13 @@ func (c *Connection) Stream(ctx context.Context, options StreamOptions) (*Stream
 		SELECT millis, set_config(name, millis::text, false)
 		FROM pg_settings, least(nullif(setting::bigint, 0), $1::bigint) AS millis WHERE name = 'wal_sender_timeout'`,
 		c.timeout.Milliseconds()).Scan(&senderTimeoutMillis, nil)
+	var text *Transcoder
 	if err == nil {
-		err = PassBytesThrough(ctx, c.PgConn())
+		text, err = PassBytesThrough(ctx, c.PgConn())
 	}
 	if err == nil {
 		c.reader.byteByByte = true
-		publication := strings.ReplaceAll(Identifier(options.Publication), "'", "''")
+		publication := text.Encode(strings.ReplaceAll(Identifier(options.Publication), "'", "''"))
 		err = pglogrepl.StartReplication(ctx, c.PgConn(), Identifier(options.Slot), options.From, pglogrepl.StartReplicationOptions{
 			Mode:       pglogrepl.LogicalReplication,
 			PluginArgs: []string{"proto_version '1'", "messages 'true'", "publication_names '" + publication + "'"},

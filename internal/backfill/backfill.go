@@ -77,10 +77,7 @@ func Open(ctx context.Context, server slot.Server, snapshot string) (*Reader, er
 	if snapshot != "" {
 		sql += "; SET TRANSACTION SNAPSHOT '" + strings.ReplaceAll(snapshot, "'", "''") + "'"
 	}
-	if err = conn.PgConn().Exec(ctx, sql).Close(); err == nil {
-		err = slot.PassBytesThrough(ctx, conn.PgConn())
-	}
-	if err != nil {
+	if err := conn.PgConn().Exec(ctx, sql).Close(); err != nil {
 		slot.Close(conn)
 		return nil, fmt.Errorf("start the backfill: %w", err)
 	}
@@ -90,7 +87,7 @@ func Open(ctx context.Context, server slot.Server, snapshot string) (*Reader, er
 // Close ends the snapshot.
 func (r *Reader) Close() { slot.Close(r.conn) }
 
-// HasRows reports whether any row is chosen.
+// HasRows reports whether any row is chosen. It must not follow Read.
 func (r *Reader) HasRows(ctx context.Context, table slot.Relation, selection Selection) (bool, error) {
 	count, err := Count(ctx, r.conn, table, selection, 1)
 	return count > 0, err
@@ -104,12 +101,18 @@ func (r *Reader) Read(ctx context.Context, relation slot.Relation, table *router
 		columns[i] = slot.Identifier(column.Name)
 	}
 	sql := "SELECT " + strings.Join(columns, ", ") + selection.from(relation) + " ORDER BY " + selection.order(table)
+	text, err := slot.PassBytesThrough(ctx, r.conn.PgConn())
+	if err != nil {
+		return fmt.Errorf("read the rows of %s: %w", relation, err)
+	}
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	rows := r.conn.PgConn().ExecParams(ctx, sql, nil, nil, nil, nil)
+	rows := r.conn.PgConn().ExecParams(ctx, text.Encode(sql), nil, nil, nil, nil)
 	event := router.Event{Source: router.Source{Table: table, CommitTime: r.started}}
+	var stored, converted []byte
 	for rows.NextRow() {
-		event.Data = decoder.AppendInsert(event.Data[:0], relation.OID, rows.Values())
+		stored = decoder.AppendInsert(stored[:0], relation.OID, rows.Values())
+		event.Data = text.Rewrite(stored, &converted)
 		err := event.Change.Decode(event.Data)
 		if err == nil {
 			err = visit(&event)

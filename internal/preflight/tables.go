@@ -88,18 +88,26 @@ func columnList(table *router.Table) string {
 
 // sampleTopics routes some rows as the relay would, and notes their topics.
 func (c *checker) sampleTopics(ctx context.Context, relation slot.Relation, table *router.Table) error {
-	conn, err := c.pool.Acquire(ctx)
+	pooled, err := c.pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
-	defer conn.Release()
+	conn := pooled.Hijack() // its encoding is about to change
+	defer slot.Close(conn)
+	text, err := slot.PassBytesThrough(ctx, conn.PgConn())
+	if err != nil {
+		return err
+	}
 	query := fmt.Sprintf("SELECT %s FROM %s LIMIT %d", columnList(table), relation.Quoted(), sampledRows)
-	rows := conn.Conn().PgConn().ExecParams(ctx, query, nil, nil, nil, nil)
-	event := router.Event{Source: router.Source{Table: table, Data: []byte{byte(decoder.Insert)}}, Change: decoder.Message{Kind: decoder.Insert}}
+	rows := conn.PgConn().ExecParams(ctx, text.Encode(query), nil, nil, nil, nil)
+	event := router.Event{Source: router.Source{Table: table}}
 	var record router.Record
 	var unroutable string
 	for rows.NextRow() {
-		event.Change.New = rows.Values()
+		event.Data = text.Rewrite(decoder.AppendInsert(nil, relation.OID, rows.Values()), new([]byte))
+		if err := event.Change.Decode(event.Data); err != nil {
+			return err
+		}
 		if publish, refusal := c.routing.Record(&event, &record); refusal != nil {
 			unroutable = fmt.Sprintf("a row like the one with id %q would become a dead letter: %s", record.ID, refusal.Detail)
 		} else if publish {
