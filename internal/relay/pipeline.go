@@ -80,7 +80,9 @@ func (s *session) relay(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		s.log.Info("draining")
-		if s.drained = p.drain(s.cfg.ShutdownTimeout); !s.drained {
+		if s.drained = p.drain(s.cfg.ShutdownTimeout); !s.drained && p.describe().Backfilling {
+			s.log.Warn("the backfill did not finish within --shutdown-timeout; the next leader starts it over, and repeats its rows")
+		} else if !s.drained {
 			s.log.Warn("not all was acknowledged in time; the next leader publishes the rest", "events", s.producer.Load().Events)
 		}
 	case reason = <-p.ended:
@@ -179,7 +181,7 @@ func (p *pipeline) drainState() (settled, hopeless bool) {
 		return false, p.confirmed >= p.ledger.head.lsn || p.cutWanted
 	}
 	if p.backfilling {
-		return false, true // it starts over in any case
+		return false, p.stuck // an unfinished backfill starts over, so it is worth the wait
 	}
 	pending := p.producer.Load().Events > 0 || len(p.producer.Delivered()) > 0 || p.cfg.ExactlyOnce && p.committed < p.producer.Taken()
 	return p.backfilled && !p.ledger.open && p.confirmed >= p.ledger.head.lsn && !pending, false

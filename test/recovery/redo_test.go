@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,4 +55,44 @@ func TestARedoneBackfillReachesItsLettersInAFullTable(t *testing.T) {
 	raiseLimit(t, env)
 	env.Run("dead-letters", "retry", "--all")
 	require.Equal(t, slices.Concat(ids[:1], ids), rig.IDs(waitForID(t, env, ids[4])))
+}
+
+// setUpGatedBackfill leaves the next start a backfill that waits before its first row, until open is called.
+func setUpGatedBackfill(t *testing.T, env *rig.Env) (waitAtGate, open func()) {
+	t.Helper()
+	succeed(t, env, "setup", "--backfill-where", "pg_advisory_xact_lock_shared(1)::text = ''")
+	gate := env.DB.Begin()
+	_, err := gate.Exec(t.Context(), "SELECT pg_advisory_xact_lock(1)")
+	require.NoError(t, err)
+	waitAtGate = func() {
+		rig.Eventually(t, "the backfill waits", func() bool {
+			return rig.Value[bool](env.DB, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory')")
+		})
+	}
+	return waitAtGate, func() { require.NoError(t, gate.Rollback(t.Context())) }
+}
+
+func TestAStopLetsTheBackfillFinish(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"--no-exactly-once", "--exactly-once"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			env := rig.NewEnv(t)
+			existing := insertMany(env, "key", 500)
+			waitAtGate, open := setUpGatedBackfill(t, env)
+			relay := env.Start(mode, "--shutdown-timeout=10ms")
+			waitAtGate()
+			require.Zero(t, relay.Stop())
+			require.Contains(t, relay.Logs(), "starts it over")
+
+			relay = env.Start(mode, "--shutdown-timeout=1m")
+			relay.WaitMetric("cdc_relay_role", func(value float64) bool { return value == 1 }, `role="leader"`)
+			relay.Signal(syscall.SIGTERM)
+			relay.WaitLog("draining")
+			open()
+			require.Zero(t, relay.Wait())
+			requireKey(t, env, "key", existing...)
+			requireKey(t, env, "key", append(existing, relayOne(t, env, mode))...)
+		})
+	}
 }
