@@ -99,6 +99,16 @@ func (c *Connection) CheckLeader(ctx context.Context, claim Claim) error {
 	return nil
 }
 
+// Evict ends a server process that has announced the claim's name, and reports whether it had. Only the leader calls
+// it, so the process is what a predecessor has left behind.
+func (c *Connection) Evict(ctx context.Context, claim Claim, pid int32) (bool, error) {
+	ended, err := c.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM `+AdvisoryLocks+` AS held WHERE pid = $1 AND key = $2`, pid, claim.nameKey())
+	if err != nil {
+		return false, fmt.Errorf("end the previous leader's hold on the slot: %w", err)
+	}
+	return ended.RowsAffected() > 0, nil
+}
+
 // DescribeBackend names a server process for a person, as far as the role may see it.
 func DescribeBackend(ctx context.Context, db Querier, pid int32) string {
 	var description string

@@ -96,6 +96,9 @@ func (f *feed) previewStream(ctx context.Context) (*backfill.RowSet, error) {
 		return nil, err
 	}
 	defer conn.Close()
+	if err := conn.Announce(ctx, f.claim()); err != nil { // so that a successor knows whose it is
+		return nil, err
+	}
 	end, err := heartbeat.Write(ctx, conn)
 	if err != nil {
 		return nil, err

@@ -92,11 +92,15 @@ func (s *session) findSources(ctx context.Context) (err error) {
 	return err
 }
 
+func (s *session) claim() slot.Claim {
+	return slot.Claim{Slot: s.cfg.Slot, Name: s.cfg.Name, Sources: s.sources.names()}
+}
+
 func (s *session) lead(ctx context.Context, standBy bool) error {
 	if err := s.findSources(ctx); err != nil {
 		return err
 	}
-	claim := slot.Claim{Slot: s.cfg.Slot, Name: s.cfg.Name, Sources: s.sources.names()}
+	claim := s.claim()
 	if err := s.conn.Announce(ctx, claim); err != nil {
 		return err
 	}
@@ -150,6 +154,12 @@ func (s *session) freeSlot(ctx context.Context) (*slot.Slot, error) {
 				"with --slot set to the new slot, and drop the old one", s.cfg.Slot, found.Plugin)
 		case found.HolderPID == 0:
 			return found, nil
+		}
+		switch evicted, err := s.conn.Evict(ctx, s.claim(), found.HolderPID); {
+		case err != nil:
+			return nil, err
+		case evicted:
+			started = time.Now()
 		case time.Since(started) > slotReleaseWait:
 			return nil, setupf("the slot %q is held by %s, which is no cdc-relay. Stop that first",
 				s.cfg.Slot, slot.DescribeBackend(ctx, s.conn, found.HolderPID))

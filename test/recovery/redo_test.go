@@ -4,9 +4,11 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"cdc-relay/slot"
 	"cdc-relay/test/rig"
 )
 
@@ -95,4 +97,25 @@ func TestAStopLetsTheBackfillFinish(t *testing.T) {
 			requireKey(t, env, "key", append(existing, relayOne(t, env, mode))...)
 		})
 	}
+}
+
+func TestAStandbyTakesTheSlotFromALeaderThatWasLookingIntoIt(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	existing := env.Insert("key", "{}")
+	waitAtGate, open := setUpGatedBackfill(t, env)
+	link := rig.StartProxy(t, env.DB.Server.Addr)
+	leader := env.Start("--postgres", rig.PostgresURL("postgres", link.Addr, env.DB.Name))
+	waitAtGate()
+	standby := env.Start()
+	standby.WaitLog("standing by")
+	link.Delay(100 * time.Millisecond)
+	open()
+	leader.Eventually("the slot is read", func() bool { return env.DB.Walsender(env.Name) != 0 })
+	link.Blackhole()
+
+	env.DB.Exec("SELECT pg_terminate_backend(pid) FROM "+slot.AdvisoryLocks+" AS held WHERE key = $1", slot.LeaderKey(env.Name))
+	standby.WaitLog("streaming")
+	later := env.Insert("key", "{}")
+	require.Equal(t, []string{existing, later}, firstOccurrences(rig.IDs(waitForID(t, env, later))))
 }
