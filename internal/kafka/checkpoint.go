@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strconv"
 	"time"
 
@@ -118,6 +119,9 @@ func (p *Producer) WriteCheckpoint(ctx context.Context, c *Checkpoint) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if _, refused := errors.AsType[*Refusal](err); refused {
+		p.checkpointTopic = nil // it can take no probe either
+	}
 	p.checkpointing = false
 	return err
 }

@@ -79,6 +79,7 @@ func (p *Producer) refuse(t *topic, queue *[]*entry, refusal *Refusal) bool {
 
 // topicRefused handles a topic that is missing or forbidden. Its events are parked once that has lasted for the
 // configured time, and only if Kafka has accepted something else since: a refusal of everything is an outage.
+// Where no probe can show that, and a full buffer may keep other events out, a write during the wait will do.
 func (p *Producer) topicRefused(t *topic, cause error) {
 	t.refusal = &Refusal{TopicMissing, cause.Error()}
 	if errors.Is(cause, sarama.ErrTopicAuthorizationFailed) {
@@ -91,9 +92,12 @@ func (p *Producer) topicRefused(t *topic, cause error) {
 	}
 	deadline := since.Add(p.topicWait())
 	switch {
-	case t.isOwn && t.refusal.Reason == TopicForbidden, !t.isOwn && p.accepted.After(deadline):
+	case t.isOwn && t.refusal.Reason == TopicForbidden:
 		p.parkTopic(t)
-	case !t.isOwn && time.Now().After(deadline):
+	case t.isOwn || time.Now().Before(deadline):
+	case p.accepted.After(deadline), p.checkpointTopic == nil && p.accepted.After(since):
+		p.parkTopic(t)
+	default:
 		p.probe()
 	}
 	for _, part := range t.partitions {

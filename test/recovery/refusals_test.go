@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"cdc-relay/internal/deadletter"
+	"cdc-relay/internal/kafka"
 	"cdc-relay/test/rig"
 )
 
@@ -160,4 +161,21 @@ func TestBackfillGivesUpOnAMissingTopic(t *testing.T) {
 	env := rig.NewEnvOn(t, rig.SharedPostgres(t), closedKafka(t))
 	env.Insert("key", "{}")
 	requireExit(t, env.Run("backfill", "--all", "--stall-timeout=2s"), 1, "gave up", env.Topic, "Published: 0.")
+}
+
+func TestAMissingTopicIsParkedWithoutACheckpointAndWithAFullBuffer(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnvOn(t, rig.SharedPostgres(t), startClosedKafka(t, rig.FakeKafka))
+	env.Kafka.CreateTopic(t, env.Topic, 1, nil)
+	forbid(t, env.Kafka, kafka.CheckpointTopic(env.Name))
+	succeed(t, env, "setup", "--backfill=none")
+	relay := env.StartStreaming("--topic-wait=3s", "--buffer-size=16KiB")
+	relay.WaitLog("without a checkpoint")
+	const insertMissing = "INSERT INTO outbox (aggregatetype, aggregateid) SELECT $1 || '.missing', n FROM generate_series(1, $2::int) n"
+	env.DB.Exec(insertMissing, env.Name, 1)
+	relay.WaitLog("level=WARN", env.Topic+".missing")
+	during := env.Insert("key", "{}")
+	env.DB.Exec(insertMissing, env.Name, 50)
+	requireKey(t, env, "key", during, env.Insert("key", "{}"))
+	waitParked(t, env, 51)
 }
