@@ -104,6 +104,11 @@ func (p *Producer) answer(b batch, block *sarama.ProduceResponseBlock, now time.
 	if block == nil {
 		block = &sarama.ProduceResponseBlock{Err: sarama.ErrUnknown}
 	}
+	if b.topic.isOwn && b.sequence != 0 && (block.Err == sarama.ErrOutOfOrderSequenceNumber || block.Err == sarama.ErrUnknownProducerID) {
+		b.partition.sequence = 0 // the topic has been created again; if not, this is refused too
+		b.list()
+		return
+	}
 	switch block.Err {
 	case sarama.ErrNoError, sarama.ErrDuplicateSequenceNumber:
 		p.acknowledge(b, now)

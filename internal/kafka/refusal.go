@@ -94,6 +94,8 @@ func (p *Producer) topicRefused(t *topic, cause error) {
 	switch {
 	case t.isOwn && t.refusal.Reason == TopicForbidden:
 		p.parkTopic(t)
+	case t.isOwn && time.Since(since) > p.cluster.cfg.StallTimeout:
+		p.fail(fmt.Errorf("the checkpoint topic %s is gone, so nothing can be confirmed: %w", t.name, cause))
 	case t.isOwn || time.Now().Before(deadline):
 	case p.accepted.After(deadline), p.checkpointTopic == nil && p.accepted.After(since):
 		p.parkTopic(t)

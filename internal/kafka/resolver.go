@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -106,17 +107,27 @@ func (p *Producer) lookUp(topics map[string]*topic) {
 	}
 }
 
+// createMissing also brings back a deleted checkpoint topic, while this leader still has the checkpoint to put in it.
 func (p *Producer) createMissing(metadata *sarama.MetadataResponse, topics map[string]*topic) (map[string]error, error) {
-	missing := map[string]*sarama.TopicDetail{}
+	missing, refusals := map[string]*sarama.TopicDetail{}, map[string]error{}
 	for _, found := range metadata.Topics {
-		if t := topics[found.Name]; t != nil && !t.isOwn && found.Err == sarama.ErrUnknownTopicOrPartition {
+		switch t := topics[found.Name]; {
+		case t == nil || found.Err != sarama.ErrUnknownTopicOrPartition:
+		case !t.isOwn:
 			missing[t.name] = p.options.Topics.find(t.name)
+		default:
+			if err := p.cluster.createCheckpointTopic(p.ctx, t.name, len(metadata.Brokers)); err != nil {
+				// Only the text is kept: the topic is missing, not forbidden, and someone else may yet create it.
+				refusals[t.name] = fmt.Errorf("it cannot be created again (%s). Create it with one partition and cleanup.policy=compact", err.Error())
+			}
 		}
 	}
 	if len(missing) == 0 {
-		return nil, nil
+		return refusals, nil
 	}
-	return p.cluster.createTopics(p.ctx, missing)
+	refused, err := p.cluster.createTopics(p.ctx, missing)
+	maps.Copy(refusals, refused)
+	return refusals, err
 }
 
 func (p *Producer) apply(names []string, topics map[string]*topic, metadata *sarama.MetadataResponse, notCreated map[string]error, err error) {
