@@ -61,11 +61,12 @@ type probe struct {
 
 // index decides which letters to retry. It does no I/O.
 type index struct {
-	letters       map[int64]*letter
-	lines         map[lineID]*line
-	stirred       map[lineID]struct{} // lines whose first letter may be ready
-	probes        map[unique.Handle[cause]]probe
-	bytesInFlight int64
+	letters         map[int64]*letter
+	lines           map[lineID]*line
+	stirred         map[lineID]struct{} // lines whose first letter may be ready
+	probes          map[unique.Handle[cause]]probe
+	bytesInFlight   int64
+	lettersInFlight int
 }
 
 func newIndex() *index {
@@ -95,6 +96,7 @@ func (x *index) remove(letters ...*letter) {
 			continue
 		}
 		x.bytesInFlight -= l.size
+		x.lettersInFlight--
 		if !l.isWaiting() {
 			x.lines[l.line()].trying = false
 		}
@@ -174,6 +176,7 @@ func (x *index) take(horizon router.Position, maxLetters int, maxBytesInFlight i
 			first.inFlight, first.due = true, false
 			queue.trying, queue.letters, ready = !first.isWaiting(), queue.letters[1:], false
 			taken, x.bytesInFlight = append(taken, first), x.bytesInFlight+first.size
+			x.lettersInFlight++
 		}
 		if queue != nil && len(queue.letters) == 0 && !queue.trying {
 			delete(x.lines, id)

@@ -101,7 +101,7 @@ func TestIndexReleasesEachKeyInOrderAndForgetsNoLetter(t *testing.T) {
 			}
 		}
 		take(noHorizon, 1)
-		require.Zero(t, int64(len(x.letters)+len(x.lines)+len(x.stirred))+x.bytesInFlight, "seed %d", seed)
+		require.Zero(t, int64(len(x.letters)+len(x.lines)+len(x.stirred)+x.lettersInFlight)+x.bytesInFlight, "seed %d", seed)
 	}
 }
 

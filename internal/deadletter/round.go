@@ -11,8 +11,8 @@ import (
 const (
 	maxRetriesPerRound = 2000
 	maxRetryBytes      = 4 << 20
-	// maxUnrecorded bounds the list of released letters in a checkpoint.
-	maxUnrecorded = 20_000
+	// MaxUnrecorded keeps the list of released letters, and so a checkpoint, within the 1 MB that a topic takes by default.
+	MaxUnrecorded = 80_000
 	// maxLoggedPerRound keeps a flood of dead letters from becoming a flood of log lines.
 	maxLoggedPerRound = 5
 )
@@ -34,11 +34,12 @@ func (k *Keeper) round(ctx context.Context) error {
 	if err := k.park(ctx, parked); err != nil {
 		return err
 	}
-	if k.unrecorded.Load() >= maxUnrecorded {
-		return nil
-	}
-	return k.release(ctx, k.index.take(horizon, maxRetriesPerRound, maxRetryBytes))
+	allowed := MaxUnrecorded - int(k.unrecorded.Load()) - k.index.lettersInFlight
+	return k.release(ctx, k.index.take(horizon, min(allowed, maxRetriesPerRound), maxRetryBytes))
 }
+
+// NeedsCheckpoint reports whether no more letters are released until a checkpoint has been written.
+func (k *Keeper) NeedsCheckpoint() bool { return k.unrecorded.Load() >= MaxUnrecorded }
 
 // forget frees the room of letters, and the keys of those that the producer has not taken.
 func (k *Keeper) forget(letters []*letter) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"cdc-relay/internal/deadletter"
 	"cdc-relay/internal/kafka"
 )
 
@@ -34,6 +35,9 @@ func (w *watch) run(ctx context.Context) error {
 				w.troubled = time.Now()
 			}
 			if found && kind == kafka.Blocked {
+				if err := w.checkDeadlock(); err != nil {
+					return err
+				}
 				trouble.Err = fmt.Errorf("%w; %s", trouble.Err, w.whyNotParked())
 			}
 			w.board.report(byProducer+reporter(kind), cause, trouble.Err)
@@ -52,6 +56,18 @@ func (w *watch) tick() bool {
 		w.troubled = w.ticked
 	}
 	return paused
+}
+
+// checkDeadlock is for a relay that waits for room. If only a commit lets more letters go, and that waits for the end of
+// the database transaction, the room will never come.
+func (w *watch) checkDeadlock() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.cutWanted || !w.keeper.NeedsCheckpoint() {
+		return nil
+	}
+	return usagef("one database transaction needs more room than the dead letters have, and with --exactly-once only %d of them "+
+		"can be released before it ends. Raise --max-dead-letters or --max-dead-letter-size so that all its events fit", deadletter.MaxUnrecorded)
 }
 
 func (w *watch) whyNotParked() string {
