@@ -121,12 +121,17 @@ func (c *checker) checkCheckpoint(ctx context.Context, k cluster) error {
 		return c.compareCheckpoint(ctx, k)
 	}
 	fix := aclFix("--topic "+name, "Create", "Read", "Write")
-	if c.slot != nil && !c.cfg.ExactlyOnce {
-		c.add("checkpoint", Warning, problem+"; the relay would run, but could not tell if its slot were replaced", fix)
-	} else {
+	if c.slot == nil || c.sources == nil || c.cfg.ExactlyOnce {
 		c.add("checkpoint", Error, problem+"; without it the relay creates no slot and starts no transaction", fix)
+		return nil
 	}
-	return nil
+	had, err := c.inspector.HasHadCheckpoint(ctx)
+	if had {
+		c.add("checkpoint", Error, problem+"; the relay has had a checkpoint, and does not go on without it", fix)
+	} else if err == nil {
+		c.add("checkpoint", Warning, problem+"; the relay would run, but could not tell if its slot were replaced", fix)
+	}
+	return err
 }
 
 func (c *checker) compareCheckpoint(ctx context.Context, k cluster) error {

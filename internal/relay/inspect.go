@@ -37,6 +37,9 @@ func (i Inspector) CheckBackfill(ctx context.Context) error {
 	return i.s.planBackfill(ctx, &kafka.Checkpoint{})
 }
 
+// HasHadCheckpoint reports whether the relay would refuse to run without its checkpoint topic.
+func (i Inspector) HasHadCheckpoint(ctx context.Context) (bool, error) { return i.s.isMarked(ctx) }
+
 // CheckGap returns an ErrGap if the relay would halt. Beside a running relay, found must be older than the
 // checkpoint, or the slot could seem to be ahead of it.
 func (i Inspector) CheckGap(ctx context.Context, found *slot.Slot, checkpoint *kafka.Checkpoint) (err error) {

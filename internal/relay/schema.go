@@ -95,8 +95,8 @@ func SetupSQL(cfg *config.Config) (string, error) {
 	} else {
 		sql.WriteString("-- The connector chooses its tables by pattern. If its publication is missing, cdc-relay check prints the statement.\n\n")
 	}
-	fmt.Fprintf(&sql, "%s%s;\n\n", deadletter.SchemaSQL,
-		fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;\nGRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %[2]s", slot.StateSchema, role, deadletter.Table))
+	fmt.Fprintf(&sql, "%s%s;\n%s;\n\n", deadletter.SchemaSQL, markTableSQL,
+		fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;\nGRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %[2]s", slot.StateSchema, role, deadletter.Table+", "+markTable))
 	if cfg.CleanupAfter > 0 {
 		fmt.Fprintf(&sql, "%s;\n%s;\n\n", cleanup.CreateSQL, cleanup.GrantSQL(role))
 	}

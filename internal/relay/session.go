@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"time"
 
 	"cdc-relay/internal/backfill"
@@ -115,6 +116,9 @@ func (s *session) lead(ctx context.Context, standBy bool) error {
 		if leads {
 			return nil
 		}
+		if standBy && !s.hadCheckpoint && bits.OnesCount(uint(attempt)) <= 1 { // ever more rarely, as there may never be one
+			s.lookForCheckpoint(ctx)
+		}
 		if attempt == 0 {
 			if err := s.conn.CheckLeader(ctx, claim); err != nil {
 				return err
@@ -180,15 +184,21 @@ func (s *session) readCheckpoint(ctx context.Context, createTopic bool) (err err
 	}
 	s.hadCheckpoint = s.hadCheckpoint || s.checkpoint != nil
 	if errors.Is(err, kafka.ErrNoCheckpointTopic) {
-		return s.doWithoutCheckpoint(err)
+		return s.doWithoutCheckpoint(ctx, err)
 	}
 	return fromKafka(err)
 }
 
 // doWithoutCheckpoint refuses once there is a checkpoint, which a slot that moved on would contradict.
-func (s *session) doWithoutCheckpoint(why error) error {
+func (s *session) doWithoutCheckpoint(ctx context.Context, why error) error {
 	if s.cfg.ExactlyOnce || s.hadCheckpoint {
 		return fromKafka(fmt.Errorf("%w: %w", kafka.ErrNotPermitted, why))
+	}
+	if marked, err := s.isMarked(ctx); err != nil {
+		return err
+	} else if marked {
+		return fromKafka(fmt.Errorf("%w: %w. This relay has had a checkpoint. If that is gone for good, delete the relay's row from %s",
+			kafka.ErrNotPermitted, why, markTable))
 	}
 	s.noCheckpoint = why.Error()
 	return nil
@@ -206,11 +216,11 @@ func (s *session) claimCheckpoint(ctx context.Context) error {
 	}
 	err := s.producer.WriteCheckpoint(ctx, s.checkpoint)
 	if refusal, ok := errors.AsType[*kafka.Refusal](err); ok && refusal.Reason == kafka.TopicForbidden {
-		return s.doWithoutCheckpoint(fmt.Errorf("%w: %s", kafka.ErrNoCheckpointTopic, kafka.CheckpointGrant(s.cfg.Name)))
+		return s.doWithoutCheckpoint(ctx, fmt.Errorf("%w: %s", kafka.ErrNoCheckpointTopic, kafka.CheckpointGrant(s.cfg.Name)))
 	}
 	if err != nil {
 		return fromKafka(fmt.Errorf("write the checkpoint: %w", err))
 	}
 	s.hadCheckpoint = true
-	return nil
+	return s.mark(ctx)
 }

@@ -135,7 +135,7 @@ func (s *session) dropObjects(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := cleanup.Forget(ctx, s.pool, s.cfg.Name); err != nil {
+	if err := errors.Join(cleanup.Forget(ctx, s.pool, s.cfg.Name), s.unmark(ctx)); err != nil {
 		return err
 	}
 
@@ -168,7 +168,7 @@ func (s *session) dropObjects(ctx context.Context) error {
 		if access.Exists && (s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+deadletter.Table+`)`).Scan(&inUse) != nil || inUse) {
 			reason = "it may hold another relay's dead letters"
 		}
-		drop("state schema", fmt.Sprintf("DROP TABLE IF EXISTS %s, %s; DROP SCHEMA %s", deadletter.Table, cleanup.StateTables, slot.StateSchema), reason)
+		drop("state schema", fmt.Sprintf("DROP TABLE IF EXISTS %s, %s, %s; DROP SCHEMA %s", deadletter.Table, markTable, cleanup.StateTables, slot.StateSchema), reason)
 	}
 	return errors.Join(errs...)
 }
