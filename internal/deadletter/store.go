@@ -89,9 +89,33 @@ func printable(text []byte) *string {
 	return new(strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))
 }
 
+// maxBatchBytes bounds what is sent to the server at once, of which the driver makes several copies.
+const maxBatchBytes = 256 << 10
+
 // write inserts new letters and updates those whose retry has failed, in one transaction. It returns each one's id.
 func (s *store) write(ctx context.Context, events []kafka.Parked) ([]int64, error) {
+	const statementBytes = 1 << 10 // about what a statement takes apart from its event
 	ids := make([]int64, len(events))
+	err := pgx.BeginFunc(ctx, s.conn, func(tx pgx.Tx) error {
+		from, size := 0, 0
+		for i, event := range events {
+			if size += statementBytes + len(event.Source.Data); size < maxBatchBytes && i < len(events)-1 {
+				continue
+			}
+			if err := s.writeBatch(ctx, tx, events[from:i+1], ids[from:i+1]); err != nil {
+				return err
+			}
+			from, size = i+1, 0
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ids, s.awaitStandbys(ctx)
+}
+
+func (s *store) writeBatch(ctx context.Context, tx pgx.Tx, events []kafka.Parked, ids []int64) error {
 	tables := map[*router.Table]*string{nil: nil}
 	var batch pgx.Batch
 	for i, event := range events {
@@ -106,7 +130,7 @@ func (s *store) write(ctx context.Context, events []kafka.Parked) ([]int64, erro
 		if _, described := tables[source.Table]; !described {
 			description, err := json.Marshal(source.Table)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			tables[source.Table] = new(string(description))
 		}
@@ -119,10 +143,7 @@ func (s *store) write(ctx context.Context, events []kafka.Parked) ([]int64, erro
 				source.CommitTime, source.Xid, source.LSN.String(), len(source.Data), tables[source.Table], source.Data, s.routing)...,
 		).QueryRow(func(row pgx.Row) error { return row.Scan(&ids[i]) })
 	}
-	if err := s.conn.SendBatch(ctx, &batch).Close(); err != nil {
-		return nil, err
-	}
-	return ids, s.awaitStandbys(ctx)
+	return tx.SendBatch(ctx, &batch).Close()
 }
 
 // awaitStandbys waits for the standbys that the stream waits for, so that a failover keeps what was written.

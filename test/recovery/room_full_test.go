@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
 	"cdc-relay/internal/deadletter"
 	"cdc-relay/test/rig"
 )
