@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	readBufferSize = 1 << 20
 	// keptSpareSize is the largest buffer for big messages that is kept for the next one.
 	keptSpareSize = 2 << 20
 

@@ -29,6 +29,7 @@ func (*runVerb) Run(ctx context.Context, cfg *config.Config, log *slog.Logger, c
 	if err != nil {
 		return usageError(err)
 	}
+	paceCollector()
 	build := currentBuild()
 	log.Info("starting", "version", build.Version)
 	if cfg.Listen != "" {

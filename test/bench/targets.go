@@ -38,6 +38,7 @@ func (l *lab) printTargets() {
 	atLeast("Exactly-once rate, against at-least-once", 100*ratio(relayExactlyOnce, relay, rate), 85, "%")
 	atLeast("Tuned Debezium's CPU per event, against the relay's", ratio(debeziumTuned, relay, cpuPerEvent), 8, "×")
 	atMost("Peak RSS", of(relay, peakRSS), 64, " MB")
+	atLeast("Tuned Debezium's peak RSS, against the relay's", ratio(debeziumTuned, relay, peakRSS), 10, "×")
 	atLeast("Small-heap Debezium's peak RSS, against the relay's", ratio(debeziumSmall, relay, peakRSS), 10, "×")
 	atLeast("Latency-tuned Debezium's p99, against the relay's", ratio(debeziumLatency, relay, p99Latency), 3, "×")
 	atMost("Median latency, above producing directly", of(relay, medianLatency)-of(direct, medianLatency), 1, " ms")

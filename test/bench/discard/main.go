@@ -23,9 +23,8 @@ var (
 	slot        = flag.String("slot", "", "slot to read")
 	publication = flag.String("publication", "", "publication to read")
 	events      = flag.Int("events", 0, "exit after this many inserts and messages")
-	lowWater    = flag.Int("low-water", 192<<10, "bytes that must wait in the socket before the reader is woken")
-	patience    = flag.Int("patience", 5, "milliseconds after which it reads anyway")
-	pause       = flag.Duration("pause", 0, "time to sleep before each read")
+	window      = flag.Int("window", 64<<10, "bytes in the socket's buffer; a full one makes the sender join its messages")
+	pause       = flag.Duration("pause", 3*time.Millisecond, "time to sleep once the sender has nothing piled up")
 )
 
 func main() {
@@ -46,6 +45,10 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer socket.Close()
+	// Go's poller would otherwise be woken for each packet.
+	if err := conn.Conn().Close(); err != nil {
+		return err
+	}
 	// Going around pgconn leaves none of the stream in its buffer.
 	query := fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', messages 'true', publication_names '%s')\x00",
 		*slot, pglogrepl.LSN(0), *publication)
@@ -56,18 +59,18 @@ func run(ctx context.Context) error {
 }
 
 func discard(socket int) error {
-	if err := unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVLOWAT, *lowWater); err != nil {
+	if err := unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVBUF, *window); err != nil {
 		return err
 	}
 	if err := unix.SetNonblock(socket, true); err != nil {
 		return err
 	}
 	buffer, held := make([]byte, 4<<20), 0
-	readable := []unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}
 	for left := *events; left > 0; {
-		time.Sleep(*pause)
-		_, _ = unix.Poll(readable, *patience) // the read reports what is wrong
 		n, err := unix.Read(socket, buffer[held:])
+		if n < *window/8 {
+			time.Sleep(*pause)
+		}
 		switch {
 		case errors.Is(err, unix.EAGAIN):
 			continue
