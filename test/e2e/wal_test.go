@@ -39,9 +39,11 @@ func requireQuietOutboxReleasesWAL(t *testing.T, kafka *rig.Kafka, mebibytes int
 	require.GreaterOrEqual(t, int(env.DB.CurrentLSN()-before), mebibytes<<20)
 
 	waitForRelease(env, relay)
-	env.DB.Exec("CHECKPOINT")
-	kept := rig.Value[int](env.DB, "SELECT count(*) FROM pg_ls_waldir() WHERE name <= pg_walfile_name(pg_current_wal_lsn())")
-	require.LessOrEqual(t, kept, 3, "segments on disk, apart from those recycled for later")
+	relay.Eventually("at most 3 segments are on disk, apart from those recycled for later", func() bool {
+		busy.Exec("INSERT INTO noise VALUES ('')") // the server may not work out anew what to keep until the slot's xmin moves
+		env.DB.Exec("CHECKPOINT")
+		return rig.Value[int](env.DB, "SELECT count(*) FROM pg_ls_waldir() WHERE name <= pg_walfile_name(pg_current_wal_lsn())") <= 3
+	})
 	require.Equal(t, 1, kafka.Count(t, env.Topic))
 }
 
