@@ -19,9 +19,9 @@ import (
 const (
 	// backlogAge is how long after its commit a change must be sent for the stream to count as behind.
 	backlogAge = 25 * time.Millisecond
-	// backlogWait is the longest that data is left to pile up, and backlogBytes how much is worth a read.
-	backlogWait  = 4 * time.Millisecond
-	backlogBytes = 256 << 10
+	// backlogBytes is how much is worth a read, and backlogWait the longest wait for that.
+	backlogBytes = 384 << 10
+	backlogWait  = 16 * time.Millisecond
 	// localWindow is the socket buffer for a server on this machine. It fills early in a wait, and the sender's kernel
 	// then joins the messages into large packets. Across a network it would limit the rate.
 	localWindow = 64 << 10
@@ -50,9 +50,12 @@ type pacer struct {
 	beforeRead func() error
 	isLocal    bool
 
-	behind    bool
-	lowWater  int       // the kernel wakes nobody for fewer bytes
+	behind   bool
+	lowWater int // the kernel wakes nobody for fewer bytes
+	// A local sender's pile cannot be seen, so the pause for backlogBytes is estimated from what the last one brought.
+	pause     time.Duration
 	drainedAt time.Time // when the sender last had nothing piled up
+	piled     int       // the bytes read since then
 }
 
 // pace puts a pacer beneath a connection that was dialled as a socket.
@@ -98,20 +101,27 @@ func (p *pacer) readBacklog(into []byte) (total int, err error) {
 		return 0, err
 	}
 	if p.isLocal {
-		time.Sleep(backlogWait - time.Since(p.drainedAt))
+		time.Sleep(p.pause - time.Since(p.drainedAt))
 	} else if err := p.awaitLowWater(); err != nil {
 		return 0, err
 	}
 	err = p.raw.Control(func(fd uintptr) {
 		for total < len(into) {
 			n, _ := unix.Read(int(fd), into[total:])
-			if total += max(n, 0); n < trickleBytes && total < len(into) {
-				p.drainedAt = time.Now()
+			total, p.piled = total+max(n, 0), p.piled+max(n, 0)
+			if n < trickleBytes && total < len(into) {
+				p.drained()
 				return
 			}
 		}
 	})
 	return total, err
+}
+
+func (p *pacer) drained() {
+	ideal := min(time.Since(p.drainedAt), backlogWait) * time.Duration(backlogBytes) / time.Duration(max(p.piled, 1))
+	p.pause = (p.pause + min(ideal, backlogWait)) / 2
+	p.drainedAt, p.piled = time.Now(), 0
 }
 
 // awaitLowWater is needed because a read takes whatever is there, however little.

@@ -88,7 +88,8 @@ func newEntry(record *router.Record, source *router.Source) *entry {
 	if e == nil {
 		e = &entry{source: router.Source{Data: make([]byte, 0, capacity)}}
 	}
-	buffer := append(e.source.Data[:0], source.Data...)
+	buffer := e.source.Data[:0]
+	buffer = append(buffer, source.Data...)
 	e.source, e.source.Data = *source, buffer
 	keep := func(part []byte) span {
 		if part == nil {
