@@ -20,7 +20,7 @@ const (
 	// backlogAge is how long after its commit a change must be sent for the stream to count as behind.
 	backlogAge = 25 * time.Millisecond
 	// backlogBytes is how much is worth a read, and backlogWait the longest wait for that.
-	backlogBytes = 384 << 10
+	backlogBytes = 256 << 10
 	backlogWait  = 16 * time.Millisecond
 	// localWindow is the socket buffer for a server on this machine. It fills early in a wait, and the sender's kernel
 	// then joins the messages into large packets. Across a network it would limit the rate.
