@@ -113,7 +113,7 @@ func (c *checker) checkCheckpoint(ctx context.Context, k cluster) error {
 	if topic.Missing {
 		refusal := k.RehearseCreation(ctx, name, nil)
 		if refusal == nil {
-			c.add("checkpoint", OK, name+" will be created")
+			c.checkNewCheckpoint(ctx, name)
 			return nil
 		}
 		problem = fmt.Sprintf("%s cannot be created: %v", name, refusal)
@@ -125,13 +125,23 @@ func (c *checker) checkCheckpoint(ctx context.Context, k cluster) error {
 		c.add("checkpoint", Error, problem+"; without it the relay creates no slot and starts no transaction", fix)
 		return nil
 	}
-	had, err := c.inspector.HasHadCheckpoint(ctx)
+	had, err := c.inspector.CheckMissingCheckpoint(ctx, c.slot)
 	if had {
 		c.add("checkpoint", Error, problem+"; the relay has had a checkpoint, and does not go on without it", fix)
 	} else if err == nil {
 		c.add("checkpoint", Warning, problem+"; the relay would run, but could not tell if its slot were replaced", fix)
 	}
 	return err
+}
+
+func (c *checker) checkNewCheckpoint(ctx context.Context, topic string) {
+	if c.sources != nil {
+		if _, err := c.inspector.CheckMissingCheckpoint(ctx, c.slot); err != nil {
+			c.addError("checkpoint", err)
+			return
+		}
+	}
+	c.add("checkpoint", OK, topic+" will be created")
 }
 
 func (c *checker) compareCheckpoint(ctx context.Context, k cluster) error {

@@ -30,6 +30,13 @@ func (s *session) start(ctx context.Context, found *slot.Slot, options SetupOpti
 		}
 		return g.untilNow(s.conn.System)
 	}
+	if s.checkpoint == nil && !options.AcceptGap {
+		if lost, err := s.judgeMissingCheckpoint(ctx, found); err != nil {
+			return err
+		} else if lost {
+			s.log.Warn("the checkpoint is gone, so the slot is taken as it is; if the first backfill had not finished, run cdc-relay backfill")
+		}
+	}
 	if found == nil && !options.AcceptGap && (s.checkpoint == nil || s.cfg.Backfill != "auto") {
 		if err := s.planBackfill(ctx, planned); err != nil {
 			return err

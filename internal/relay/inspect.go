@@ -37,8 +37,10 @@ func (i Inspector) CheckBackfill(ctx context.Context) error {
 	return i.s.planBackfill(ctx, &kafka.Checkpoint{})
 }
 
-// HasHadCheckpoint reports whether the relay would refuse to run without its checkpoint topic.
-func (i Inspector) HasHadCheckpoint(ctx context.Context) (bool, error) { return i.s.isMarked(ctx) }
+// CheckMissingCheckpoint reports whether the relay has had a checkpoint, and returns an ErrGap if the slot is gone too.
+func (i Inspector) CheckMissingCheckpoint(ctx context.Context, found *slot.Slot) (lost bool, err error) {
+	return i.s.judgeMissingCheckpoint(ctx, found)
+}
 
 // CheckGap returns an ErrGap if the relay would halt. Beside a running relay, found must be older than the
 // checkpoint, or the slot could seem to be ahead of it.

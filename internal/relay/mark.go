@@ -39,6 +39,14 @@ func (r *Relay) isMarked(ctx context.Context) (bool, error) {
 	return r.onMark(ctx, `SELECT FROM `+markTable+` WHERE relay = $1 AND slot = $2`)
 }
 
+// judgeMissingCheckpoint tells a first start from a lost checkpoint. To have lost the slot as well is a gap.
+func (r *Relay) judgeMissingCheckpoint(ctx context.Context, found *slot.Slot) (lost bool, err error) {
+	if lost, err = r.isMarked(ctx); lost && found == nil {
+		err = &gap{what: fmt.Sprintf("the slot %q and the checkpoint are both gone, but %s shows that this relay has run here", r.cfg.Slot, markTable)}
+	}
+	return lost, err
+}
+
 func (r *Relay) unmark(ctx context.Context) error {
 	_, err := r.onMark(ctx, `DELETE FROM `+markTable+` WHERE relay = $1 AND slot = $2`)
 	return err

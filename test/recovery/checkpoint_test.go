@@ -42,6 +42,20 @@ func TestALeaderRestoresItsDeletedCheckpoint(t *testing.T) {
 	}
 }
 
+func TestLosingBothSlotAndCheckpointIsNoFirstStart(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	before := relayOne(t, env)
+	rig.Eventually(t, "the slot is free", func() bool { return env.DB.Walsender(env.Name) == 0 })
+	env.DB.Exec("SELECT pg_drop_replication_slot($1)", env.Name)
+	deleteCheckpoint(t, env)
+
+	require.Contains(t, env.Run("check").Output, "both gone")
+	requireExit(t, env.Run("run"), 3, "both gone")
+	require.Zero(t, env.Run("setup", "--accept-gap").Code)
+	requireKey(t, env, "key", before, relayOne(t, env))
+}
+
 func TestALeaderThatMayNotRestoreItsCheckpointSaysSo(t *testing.T) {
 	t.Parallel()
 	env := rig.NewEnvOn(t, rig.SharedPostgres(t), rig.StartKafka(t, rig.KafkaOptions{Kind: rig.FakeKafka}))
