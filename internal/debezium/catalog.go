@@ -59,12 +59,12 @@ var connectorSection = section{
 		"only in a config of Debezium 1, which has no `topic.prefix`"},
 	{honoured, "snapshot.mode snapshot.mode.configuration.based.snapshot.data snapshot.mode.configuration.based.start.stream " +
 		"snapshot.select.statement.overrides snapshot.select.statement.overrides.*",
-		"but for the mode `custom`; an override may add `WHERE` and `ORDER BY` to `SELECT *`"},
+		"except the mode `custom`; an override may add `WHERE` and `ORDER BY` to `SELECT *`"},
 	{honoured, "snapshot.include.collection.list", "it must be the same as `table.include.list`"},
 	{honoured, "heartbeat.interval.ms heartbeat.action.query topic.heartbeat.prefix topic.heartbeat.name", ""},
 	{honoured, "decimal.handling.mode binary.handling.mode time.precision.mode schema.name.adjustment.mode field.name.adjustment.mode " +
 		"unavailable.value.placeholder",
-		"but for the time mode `structured`"},
+		"except the time mode `structured`"},
 	{honoured, "transforms transforms.* predicates predicates.* key.converter key.converter.* value.converter value.converter.* " +
 		"header.converter header.converter.* producer.override.*", "see the tables below"},
 	{honoured, "topic.creation.* exactly.once.support", ""},
