@@ -163,5 +163,14 @@ func HasCode(err error, codes ...string) bool {
 	return ok && slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(pgErr.Code, code) })
 }
 
+// WithoutValue keeps a row's value out of an error of the operator's SQL, since a failed cast quotes it.
+func WithoutValue(err error) error {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || !HasCode(err, "22") || pgErr.Position != 0 { // a position means that the value is in the SQL itself
+		return err
+	}
+	return &pgconn.PgError{Severity: pgErr.Severity, Code: pgErr.Code, Message: "the SQL fails on a value, which the server's log shows"}
+}
+
 // Identifier quotes a name for SQL.
 func Identifier(parts ...string) string { return pgx.Identifier(parts).Sanitize() }

@@ -53,7 +53,7 @@ func Count(ctx context.Context, db slot.Querier, table slot.Relation, selection 
 		err = db.QueryRow(ctx, "SELECT count(*) FROM (SELECT"+selection.from(table)+" LIMIT $1) AS chosen", limit).Scan(&count)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("count the rows of %s: %w", table, err)
+		return 0, fmt.Errorf("count the rows of %s: %w", table, slot.WithoutValue(err))
 	}
 	return count, nil
 }
@@ -103,7 +103,7 @@ func (r *Reader) Read(ctx context.Context, relation slot.Relation, table *router
 	sql := "SELECT " + strings.Join(columns, ", ") + selection.from(relation) + " ORDER BY " + selection.order(table)
 	text, err := slot.PassBytesThrough(ctx, r.conn.PgConn())
 	if err != nil {
-		return fmt.Errorf("read the rows of %s: %w", relation, err)
+		return fmt.Errorf("read the rows of %s: %w", relation, slot.WithoutValue(err))
 	}
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
@@ -124,7 +124,7 @@ func (r *Reader) Read(ctx context.Context, relation slot.Relation, table *router
 		}
 	}
 	if _, err := rows.Close(); err != nil {
-		return fmt.Errorf("read the rows of %s: %w", relation, err)
+		return fmt.Errorf("read the rows of %s: %w", relation, slot.WithoutValue(err))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"cdc-relay/router"
+	"cdc-relay/slot"
 )
 
 // beat commits heartbeats. One that fails is a problem, but no reason to stop relaying.
@@ -37,7 +38,7 @@ func (p *pipeline) writeBeat(ctx context.Context) error {
 		return err
 	}
 	if _, err := p.pool.Exec(ctx, p.cfg.HeartbeatQuery); err != nil {
-		return fmt.Errorf("run the heartbeat query: %w", err)
+		return fmt.Errorf("run the heartbeat query: %w", slot.WithoutValue(err))
 	}
 	return nil
 }

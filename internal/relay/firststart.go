@@ -82,6 +82,24 @@ func (s *session) planBackfill(ctx context.Context, c *kafka.Checkpoint) error {
 	return nil
 }
 
+// repeatBackfill starts a backfill in the first term of a process that is to have one at every start.
+func (s *session) repeatBackfill(ctx context.Context) error {
+	if s.cfg.Backfill != "always" || s.hasRepeatedBackfill {
+		return nil
+	}
+	if s.checkpoint.Phase != kafka.Backfilling {
+		if err := s.planBackfill(ctx, s.checkpoint); err != nil {
+			return err
+		}
+		s.checkpoint.Phase = kafka.Backfilling
+		if err := s.beginTerm(ctx); err != nil {
+			return err
+		}
+	}
+	s.hasRepeatedBackfill = true
+	return nil
+}
+
 func selection(c *kafka.Checkpoint) backfill.Selection {
 	return backfill.Selection{Where: c.BackfillWhere, OrderBy: c.BackfillOrderBy}
 }

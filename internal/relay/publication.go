@@ -6,11 +6,10 @@ import (
 	"slices"
 
 	"cdc-relay/internal/config"
-	"cdc-relay/internal/kafka"
 	"cdc-relay/slot"
 )
 
-// This file holds what a translated connector may ask of the publication and the backfill beyond the relay's own ways.
+// This file holds what a translated connector may ask of the publication beyond the relay's own ways.
 
 // PublicationSQL creates the publication that the config asks for.
 func (s *Sources) PublicationSQL(ctx context.Context, db slot.Querier) (string, error) {
@@ -55,22 +54,4 @@ func (s *session) extendPublication(ctx context.Context) error {
 		}
 	}
 	return s.findSources(ctx)
-}
-
-// repeatBackfill starts a backfill in the first term of a process that is to have one at every start.
-func (s *session) repeatBackfill(ctx context.Context) error {
-	if s.cfg.Backfill != "always" || s.hasRepeatedBackfill {
-		return nil
-	}
-	if s.checkpoint.Phase != kafka.Backfilling {
-		if err := s.planBackfill(ctx, s.checkpoint); err != nil {
-			return err
-		}
-		s.checkpoint.Phase = kafka.Backfilling
-		if err := s.beginTerm(ctx); err != nil {
-			return err
-		}
-	}
-	s.hasRepeatedBackfill = true
-	return nil
 }

@@ -91,7 +91,7 @@ func TestAFencedLeaderStopsAndOneCopyGoesOn(t *testing.T) {
 	_, _, err := w.Kafka.Client(t, kgo.TransactionalID(w.transactionalID())).ProducerID(context.Background())
 	require.NoError(t, err)
 
-	fenced.WaitLog("Kafka has fenced this producer")
+	fenced.WaitLog("cause=kafka") // the broker's code depends on the request that meets the fence
 	rig.Eventually(t, "one copy leads and one stands by", func() bool {
 		return hasRole(fenced, "standby") && hasRole(other, "leader") || hasRole(fenced, "leader") && hasRole(other, "standby")
 	})

@@ -181,3 +181,12 @@ func TestAMistakenChoiceOfRowsCanBeCorrected(t *testing.T) {
 	last := relayOne(t, env, "--backfill-where", "NOT sent")
 	requireKey(t, env, "key", append(pending, last)...)
 }
+
+func TestAFilterThatFailsOnAPayloadDoesNotQuoteIt(t *testing.T) {
+	t.Parallel()
+	env := rig.NewEnv(t)
+	env.Insert("key", `{"n": "private"}`)
+	result := env.Run("run", "--backfill-where", "(payload->>'n')::int > 0")
+	requireExit(t, result, 2, "22P02")
+	require.NotContains(t, result.Output, "private")
+}
