@@ -29,6 +29,7 @@ func (*runVerb) Run(ctx context.Context, cfg *config.Config, log *slog.Logger, c
 	if err != nil {
 		return usageError(err)
 	}
+	limitThreads(cfg.Compression != "none")
 	paceCollector()
 	build := currentBuild()
 	log.Info("starting", "version", build.Version)

@@ -48,7 +48,7 @@ type Config struct {
 	MaxDeadLetters    int64 `yaml:"max-dead-letters" section:"Limits and timing" default:"100000" min:"0" help:"Most events that may be parked. Past it, the relay blocks."`
 	MaxDeadLetterSize Size  `yaml:"max-dead-letter-size" default:"1GB" help:"Most bytes that may be parked. Past it, the relay blocks."`
 	MaxEventSize      Size  `yaml:"max-event-size" default:"32MiB" min:"1KiB" max:"1GiB" help:"Largest event that is read at all. A larger one blocks the relay."`
-	BufferSize        Size  `yaml:"buffer-size" default:"8MiB" min:"1KiB" max:"1GiB" help:"Memory for events that Kafka has not acknowledged yet."`
+	BufferSize        Size  `yaml:"buffer-size" default:"6MiB" min:"1KiB" max:"1GiB" help:"Memory for events that Kafka has not acknowledged yet."`
 
 	HeartbeatInterval time.Duration `yaml:"heartbeat-interval" default:"10s" min:"0s" help:"Time between heartbeats; 0 turns them off."`
 	HeartbeatQuery    string        `yaml:"heartbeat-query,omitempty" placeholder:"SQL" help:"Statement to run with each heartbeat."`

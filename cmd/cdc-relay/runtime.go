@@ -7,6 +7,18 @@ import (
 	"runtime/metrics"
 )
 
+// limitThreads keeps Go to one thread, unless the operator has chosen. One is faster than any walsender, and more
+// spend their time waking each other. Only compression has enough work for several.
+func limitThreads(compresses bool) {
+	switch {
+	case os.Getenv("GOMAXPROCS") != "":
+	case compresses:
+		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
+	default:
+		runtime.GOMAXPROCS(1)
+	}
+}
+
 // garbageAllowance is how much garbage may pile up between collections. Nearly all of it is sarama's request buffers,
 // which grow with the rate and not with the live heap. Go's own rule, as much again as is live, would collect
 // without pause while the relay keeps up, and double the memory when its buffer is full.
