@@ -117,7 +117,7 @@ func (e *Events) take(table *router.Table) Step {
 	} else {
 		e.Event.Source = e.next
 		e.next.Ordinal++
-		e.stream.pacer.behind = e.frame.sentAt.Sub(e.next.CommitTime) > backlogAge
+		e.stream.pacer.saw(e.next.CommitTime, e.frame.sentAt)
 	}
 	e.Event.LSN, e.Event.Table, e.Event.Data, e.Size = e.frame.lsn, table, e.frame.data, e.frame.size
 	if e.Size > e.stream.maxSize {

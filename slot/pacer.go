@@ -51,7 +51,8 @@ type pacer struct {
 	isLocal    bool
 
 	behind   bool
-	lowWater int // the kernel wakes nobody for fewer bytes
+	sentAt   time.Time // of the latest change, by the server's clock
+	lowWater int       // the kernel wakes nobody for fewer bytes
 	// A local sender's pile cannot be seen, so the pause for backlogBytes is estimated from what the last one brought.
 	pause     time.Duration
 	drainedAt time.Time // when the sender last had nothing piled up
@@ -67,11 +68,16 @@ func pace(conn net.Conn, timeout time.Duration) (*pacer, error) {
 	s := conn.(*socket)
 	raw, err := s.Conn.(syscall.Conn).SyscallConn()
 	p := &pacer{conn: s.Conn, raw: raw, timeout: timeout, beforeRead: func() error { return nil }, lowWater: 1}
-	if tcp, ok := s.Conn.(*net.TCPConn); ok && tcp.LocalAddr().(*net.TCPAddr).IP.Equal(tcp.RemoteAddr().(*net.TCPAddr).IP) {
-		p.isLocal, err = true, cmp.Or(err, tcp.SetReadBuffer(localWindow))
+	if tcp, ok := s.Conn.(*net.TCPConn); ok && err == nil && isLocal(tcp, raw) {
+		p.isLocal, err = true, tcp.SetReadBuffer(localWindow)
 	}
 	s.paced = bufio.NewReaderSize(p, bufferSize)
 	return p, err
+}
+
+// saw notes a change that has been read.
+func (p *pacer) saw(commitTime, sentAt time.Time) {
+	p.behind, p.sentAt = sentAt.Sub(commitTime) > backlogAge, sentAt
 }
 
 func (p *pacer) Read(into []byte) (int, error) {
@@ -101,7 +107,8 @@ func (p *pacer) readBacklog(into []byte) (total int, err error) {
 		return 0, err
 	}
 	if p.isLocal {
-		time.Sleep(p.pause - time.Since(p.drainedAt))
+		// A short read can leave a pile, if packets are delivered late. The age of the latest change then shows it.
+		time.Sleep(p.pause - max(time.Since(p.drainedAt), time.Since(p.sentAt)))
 	} else if err := p.awaitLowWater(); err != nil {
 		return 0, err
 	}
