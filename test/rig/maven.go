@@ -31,6 +31,7 @@ func MavenJars(t T, name string, artifacts ...string) string {
 		t.Logf("resolving %s with Maven into %s", name, dir)
 		Output(t, exec.Command("mvn", "--batch-mode", "--quiet", "--file", WriteFile(t, "pom.xml", pom),
 			"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies",
+			"-DexcludeArtifactIds=slf4j-reload4j", // Kafka 3 would log through it, not through the rig's choice
 			"-DincludeScope=runtime", "-DoutputDirectory="+dir))
 	})
 }
