@@ -29,11 +29,12 @@ func (g *gap) untilNow(system slot.System) *gap {
 
 func (g *gap) Error() string {
 	span := fmt.Sprintf("after %s", g.from)
-	if g.from == 0 {
+	switch {
+	case g.from == 0:
 		span = "since the newest records in your topics"
-	} else if g.grows {
+	case g.grows:
 		span = fmt.Sprintf("between %s and now (%s)", g.from, g.to)
-	} else if g.to != 0 {
+	case g.to != 0:
 		span = fmt.Sprintf("between %s and %s", g.from, g.to)
 	}
 	return fmt.Sprintf("%s: %s. Events committed %s may not have reached Kafka. %s"+
