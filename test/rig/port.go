@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 // Ports come from below the kernel's own range, so that no outgoing connection takes one while its server is down.
@@ -22,18 +23,28 @@ func FreePort(t T) int {
 		if err != nil {
 			continue
 		}
-		listener, err := net.Listen("tcp", loopback(port))
-		if err != nil {
+		if !canBind(port) {
 			_ = claim.Close()
 			continue
 		}
-		_ = listener.Close()
 		keepAlive(claim)
 		t.Cleanup(func() { _ = claim.Close() })
 		return port
 	}
 	t.Fatalf("no free port on loopback")
 	return 0
+}
+
+// canBind does not listen, because a child process that is just starting would keep a listener's port busy.
+func canBind(port int) bool {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	syscall.CloseOnExec(socket)
+	defer func() { _ = syscall.Close(socket) }()
+	return syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 // FreeAddr is FreePort as host:port.

@@ -5,8 +5,6 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"github.com/stretchr/testify/require"
 )
 
 // Proxy forwards loopback TCP connections, and breaks them on demand. Its methods are safe for concurrent use.
@@ -93,10 +91,12 @@ func (p *Proxy) Heal() {
 			l.silenced = false
 		}
 		if p.listener == nil {
-			listener, err := net.Listen("tcp", p.Addr)
-			require.NoError(p.t, err)
-			p.listener = listener
-			go p.accept(listener)
+			// A child process that is just starting may still hold a copy of the closed listener.
+			Eventually(p.t, "the proxy can listen on "+p.Addr, func() bool {
+				p.listener, _ = net.Listen("tcp", p.Addr)
+				return p.listener != nil
+			})
+			go p.accept(p.listener)
 		}
 	})
 }
